@@ -1,0 +1,1 @@
+"""Fast, differentiable likelihoods for discrete traits on phylogenies."""
