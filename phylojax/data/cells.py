@@ -1,0 +1,142 @@
+"""What a cell of a table means: the one rule for missing, inapplicable and ambiguous values."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from decimal import Decimal
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+from phylojax.data.names import quoted, taxon_key
+from phylojax.errors import InputError
+
+Key = TypeVar("Key", bound=Hashable)
+
+GAP = "-"
+MISSING_WORDS = frozenset(["", "?", "na", "n/a", "nan", "#n/a", "<na>"])
+GAP_SPELLINGS = frozenset("-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}")
+NUMBER = re.compile(r"[-+]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]\d{1,3})?")
+ZERO_PADDED = re.compile(r"0[0-9]+")
+BRACKETED = re.compile(r"\(([^()]*)\)|\{([^{}]*)\}|\[([^\[\]]*)\]")
+SPACED_INTEGERS = re.compile(r"[0-9]+(?: [0-9]+)+")
+EITHER = re.compile(r"[&/|]")
+WEIGHTED = re.compile(r"([^=]*[^=<>])= ?([0-9.]+(?:[eE][-+]?[0-9]+)?)")
+
+
+class Cell(NamedTuple):
+    """The states that an observation allows, each with weight 1 unless `weights` are given.
+
+    No states means missing. The state "-" means inapplicable.
+    """
+
+    states: tuple[str, ...] = ()
+    weights: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        if self.weights:
+            return "&".join(f"{s}={w!r}" for s, w in zip(self.states, self.weights, strict=True))
+        return "&".join(self.states) or "?"
+
+    def renamed(self, names: Mapping[str, str]) -> "Cell":
+        return cell_of([names.get(state, state) for state in self.states], self.weights)
+
+
+MISSING = Cell()
+INAPPLICABLE = Cell((GAP,))
+
+
+def numbering(*first: Key) -> defaultdict[Key, int]:
+    """A mapping that gives each new key the next whole number."""
+    return defaultdict(count(len(first)).__next__, {key: i for i, key in enumerate(first)})
+
+
+def cell_of(states: Iterable[str], weights: Collection[float] = ()) -> Cell:
+    """A cell in its one canonical form, so that equal observations compare equal."""
+    if not weights:
+        return Cell(in_state_order(set(states)))
+    by_state = dict(zip(states, weights, strict=True))
+    ordered = in_state_order(by_state)
+    return Cell(ordered, tuple(by_state[state] for state in ordered))
+
+
+def in_state_order(states: Collection[str]) -> tuple[str, ...]:
+    """Numbers by value, then words alphabetically."""
+    if len(states) < 2:
+        return tuple(states)
+    return tuple(sorted(states, key=lambda s: (_value(s), s.casefold(), s)))
+
+
+def _value(state: str) -> float:
+    return float(state) if NUMBER.fullmatch(state) else math.inf
+
+
+def state_name(value: Any) -> str:
+    """A state's name, without padding, and with one spelling for each number: 1.0 is "1"."""
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    if text in GAP_SPELLINGS:
+        return GAP
+    # "01" stays as it is, since it may be a combination of two traits.
+    if not NUMBER.fullmatch(text) or ZERO_PADDED.fullmatch(text):
+        return text
+    digits = f"{Decimal(text) + 0:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def cell_text(value: Any) -> str:
+    """A Python value as it would stand in a table."""
+    if isinstance(value, set | frozenset | list | tuple):
+        return "&".join(map(cell_text, value))
+    return "" if value is None else str(value)
+
+
+def parse_cell(text: str) -> Cell:
+    text = " ".join(text.split())
+    if text.casefold() in MISSING_WORDS:
+        return MISSING
+    parts = [part for part in _alternatives(text) if part.strip()]
+    if any(part.strip().casefold() in MISSING_WORDS for part in parts):
+        return MISSING
+    weighted = [found for part in parts if (found := WEIGHTED.fullmatch(part.strip()))]
+    if parts and len(weighted) == len(parts):
+        return _weighted_cell(text, weighted)
+    return cell_of(map(state_name, parts))
+
+
+def _alternatives(text: str) -> list[str]:
+    if bracketed := BRACKETED.fullmatch(text):
+        inside = bracketed[bracketed.lastindex or 0].strip()
+        if re.fullmatch(r"[0-9?-]+", inside):
+            return list(inside)
+        return re.split(r"[&/|,;]", inside) if re.search(r"[&/|,;]", inside) else inside.split()
+    return text.split() if SPACED_INTEGERS.fullmatch(text) else EITHER.split(text)
+
+
+def _weighted_cell(text: str, parts: list[re.Match[str]]) -> Cell:
+    weights = [_value(part[2]) for part in parts]
+    states = [state_name(part[1]) for part in parts]
+    if not 0 < sum(weights) < math.inf or len(set(states)) < len(states):
+        raise InputError(
+            f"The cell {quoted(text)} must give each state one finite weight, not all zero."
+        )
+    return cell_of(states, weights)
+
+
+def state_key(state: str) -> str:
+    """What spellings of a state share when they differ only in case or spacing."""
+    return taxon_key(state).replace("_", "").casefold()
+
+
+def respellings(uses: Counter[str], declared: Collection[str] = ()) -> dict[str, str]:
+    """For each stray spelling of a state, the declared or else the commonest one."""
+    usual: dict[str, str] = {}
+    for state in [*declared, *sorted(uses, key=lambda state: (-uses[state], state.swapcase()))]:
+        usual.setdefault(_spelling_key(state), state)
+    strays = (state for state in uses if state not in declared)
+    return {s: usual[key] for s in strays if usual[key := _spelling_key(s)] != s}
+
+
+def _spelling_key(state: str) -> str:
+    # Without letters, spacing carries meaning: "1_11" is not "11_1".
+    return state_key(state) if state.upper() != state.lower() else state

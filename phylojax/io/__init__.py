@@ -1,0 +1,21 @@
+"""Reading and writing trees, characters and results."""
+
+from phylojax.io.characters import read_characters
+from phylojax.io.ete import as_tree, to_ete3
+from phylojax.io.files import write_files
+from phylojax.io.table_writer import format_csv
+from phylojax.io.tree_writer import format_newick, format_nexus
+from phylojax.io.trees import parse_newick, read_tree, read_trees
+
+__all__ = [
+    "as_tree",
+    "format_csv",
+    "format_newick",
+    "format_nexus",
+    "parse_newick",
+    "read_characters",
+    "read_tree",
+    "read_trees",
+    "to_ete3",
+    "write_files",
+]

@@ -1,0 +1,113 @@
+"""Trees as Newick, and as NEXUS with FigTree's annotations."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from phylojax.data import Tree
+from phylojax.data.names import made_unique, quoted
+from phylojax.errors import InputError
+
+Annotations = Mapping[str, Sequence[Any] | np.ndarray]
+
+PLAIN_NAME = re.compile(r"[A-Za-z0-9_.]*")
+UNSAFE_IN_KEY = re.compile(r"[^\w.%+-]")
+UNSAFE_IN_VALUE = re.compile(r"""[\[\]{}"'\\;,=\x00-\x1f\x7f]""")
+
+
+def format_newick(tree: Tree) -> str:
+    """The tree as one line of Newick, with lengths at full precision."""
+    return _newick(tree, list(map(_name, tree.labels)), [""] * tree.num_nodes) + "\n"
+
+
+def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
+    """The tree as NEXUS, with `{key: a value for each node}` as `[&key=value]` comments.
+
+    None and NaN are left out. Punctuation that would end a key or a value becomes "_".
+    """
+    names = list(map(_name, tree.labels))
+    taxa = [names[tip] for tip in tree.tips.tolist()]
+    for number, tip in enumerate(tree.tips.tolist(), start=1):
+        names[tip] = str(number)
+    lines = [
+        "#NEXUS",
+        "BEGIN TAXA;",
+        f"\tDIMENSIONS NTAX={tree.num_tips};",
+        "\tTAXLABELS",
+        *(f"\t\t{taxon}" for taxon in taxa),
+        "\t;",
+        "END;",
+        "BEGIN TREES;",
+        "\tTRANSLATE",
+        ",\n".join(f"\t\t{number} {taxon}" for number, taxon in enumerate(taxa, start=1)),
+        "\t;",
+        f"\tTREE tree1 = [&R] {_newick(tree, names, _comments(tree, annotations))}",
+        "END;\n",
+    ]
+    return "\n".join(lines)
+
+
+def per_node(tree: Tree, annotations: Annotations | None) -> dict[str, list[Any]]:
+    """The annotations as lists of Python values, checked to have one for each node."""
+    lists = {str(key): as_list(values) for key, values in (annotations or {}).items()}
+    for key, values in lists.items():
+        if len(values) != tree.num_nodes:
+            raise InputError(
+                f"The annotation {quoted(key)} has {len(values)} values for {tree.num_nodes} nodes."
+            )
+    return lists
+
+
+def as_list(values: Any) -> list[Any]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _name(label: str) -> str:
+    return label if PLAIN_NAME.fullmatch(label) else "'" + label.replace("'", "''") + "'"
+
+
+def _comments(tree: Tree, annotations: Annotations | None) -> list[str]:
+    lists = per_node(tree, annotations)
+    if not lists:
+        return [""] * tree.num_nodes
+    keys = made_unique(UNSAFE_IN_KEY.sub("_", key) or "_" for key in lists)
+    fields = [
+        [text and f"{key}={text}" for text in map(_value, values)]
+        for key, values in zip(keys, lists.values(), strict=True)
+    ]
+    joined = (",".join(filter(None, node)) for node in zip(*fields, strict=True))
+    return [text and f"[&{text}]" for text in joined]
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, float | int | np.number):
+        return str(value) if value == value else ""
+    if isinstance(value, list | tuple):
+        return "{" + ",".join(map(_value, value)) + "}"
+    return "" if value is None else '"' + UNSAFE_IN_VALUE.sub("_", str(value)) + '"'
+
+
+def _newick(tree: Tree, names: list[str], comments: list[str]) -> str:
+    lengths = ["" if math.isnan(length) else f":{length!r}" for length in tree.lengths.tolist()]
+    if tree.lengths[-1] == 0:
+        lengths[-1] = ""
+    endings = list(map("".join, zip(names, comments, lengths, strict=True)))
+    children = np.argsort(tree.parent[:-1], kind="stable").tolist()
+    bounds = [0, *np.cumsum(tree.num_children).tolist()]
+    pieces = []
+    stack: list[int | str] = [";", tree.num_nodes - 1]  # Nodes to open, and text to write.
+    while stack:
+        item = stack.pop()
+        if isinstance(item, str):
+            pieces.append(item)
+        elif bounds[item] == bounds[item + 1]:
+            pieces.append(endings[item])
+        else:
+            stack.append(")" + endings[item])
+            for child in reversed(children[bounds[item] : bounds[item + 1]]):
+                stack += child, ","
+            stack[-1] = "("
+    return "".join(pieces)
