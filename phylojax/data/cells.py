@@ -3,26 +3,28 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from decimal import Decimal
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
-from phylojax.data.names import quoted, taxon_key
+from phylojax.data.names import quoted
 from phylojax.errors import InputError
 
 Key = TypeVar("Key", bound=Hashable)
 
 GAP = "-"
-MISSING_WORDS = frozenset(["", "?", "na", "n/a", "nan", "#n/a", "<na>"])
+MISSING_WORDS = frozenset(["", "?", "??", ".", "na", "n/a", "nan", "#n/a", "<na>", "null"])
 GAP_SPELLINGS = frozenset("-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}")
 NUMBER = re.compile(r"[-+]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]\d{1,3})?")
+TIDY_NUMBER = re.compile(r"(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")
 ZERO_PADDED = re.compile(r"0[0-9]+")
 BRACKETED = re.compile(r"\(([^()]*)\)|\{([^{}]*)\}|\[([^\[\]]*)\]")
 SPACED_INTEGERS = re.compile(r"[0-9]+(?: [0-9]+)+")
-EITHER = re.compile(r"[&/|]")
-WEIGHTED = re.compile(r"([^=]*[^=<>])= ?([0-9.]+(?:[eE][-+]?[0-9]+)?)")
+EITHER = re.compile(r"[&/|]| or ")
+EITHER_IN_BRACKETS = re.compile(r"[&/|,;]| or ")
+WEIGHTED = re.compile(r"([^=]*[^=<>])= ?((?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]+)?)")
 
 
 class Cell(NamedTuple):
@@ -75,6 +77,8 @@ def _value(state: str) -> float:
 def state_name(value: Any) -> str:
     """A state's name, without padding, and with one spelling for each number: 1.0 is "1"."""
     text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    if text.isdecimal():
+        text = unicodedata.normalize("NFKC", text)  # Full-width digits.
     if text in GAP_SPELLINGS:
         return GAP
     # "01" stays as it is, since it may be a combination of two traits.
@@ -91,11 +95,14 @@ def cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def parse_cell(text: str) -> Cell:
+def parse_cell(text: str, one_digit_states: bool = True) -> Cell:
+    """The meaning of a cell. `one_digit_states` says that (12) is 1 or 2, and not twelve."""
+    if TIDY_NUMBER.fullmatch(text):
+        return Cell((text,))
     text = " ".join(text.split())
     if text.casefold() in MISSING_WORDS:
         return MISSING
-    parts = [part for part in _alternatives(text) if part.strip()]
+    parts = [part for part in _alternatives(text, one_digit_states) if part.strip()]
     if any(part.strip().casefold() in MISSING_WORDS for part in parts):
         return MISSING
     weighted = [found for part in parts if (found := WEIGHTED.fullmatch(part.strip()))]
@@ -104,17 +111,20 @@ def parse_cell(text: str) -> Cell:
     return cell_of(map(state_name, parts))
 
 
-def _alternatives(text: str) -> list[str]:
+def _alternatives(text: str, one_digit_states: bool) -> list[str]:
     if bracketed := BRACKETED.fullmatch(text):
         inside = bracketed[bracketed.lastindex or 0].strip()
-        if re.fullmatch(r"[0-9?-]+", inside):
+        if one_digit_states and re.fullmatch(r"[0-9?-]+", inside):
             return list(inside)
-        return re.split(r"[&/|,;]", inside) if re.search(r"[&/|,;]", inside) else inside.split()
+        parts = EITHER_IN_BRACKETS.split(inside)
+        return parts if len(parts) > 1 else inside.split()
+    if text.startswith("#"):  # A spreadsheet's #DIV/0! is one value.
+        return [text]
     return text.split() if SPACED_INTEGERS.fullmatch(text) else EITHER.split(text)
 
 
 def _weighted_cell(text: str, parts: list[re.Match[str]]) -> Cell:
-    weights = [_value(part[2]) for part in parts]
+    weights = [float(part[2]) for part in parts]
     states = [state_name(part[1]) for part in parts]
     if not 0 < sum(weights) < math.inf or len(set(states)) < len(states):
         raise InputError(
@@ -123,20 +133,14 @@ def _weighted_cell(text: str, parts: list[re.Match[str]]) -> Cell:
     return cell_of(states, weights)
 
 
-def state_key(state: str) -> str:
-    """What spellings of a state share when they differ only in case or spacing."""
-    return taxon_key(state).replace("_", "").casefold()
-
-
-def respellings(uses: Counter[str], declared: Collection[str] = ()) -> dict[str, str]:
-    """For each stray spelling of a state, the declared or else the commonest one."""
+def respellings(uses: Mapping[str, int], declared: Collection[str] = ()) -> dict[str, str]:
+    """For each stray spelling of a word, the declared or else the commonest one."""
+    words = [state for state in uses if state.upper() != state.lower() and state not in declared]
     usual: dict[str, str] = {}
-    for state in [*declared, *sorted(uses, key=lambda state: (-uses[state], state.swapcase()))]:
-        usual.setdefault(_spelling_key(state), state)
-    strays = (state for state in uses if state not in declared)
-    return {s: usual[key] for s in strays if usual[key := _spelling_key(s)] != s}
+    for word in [*declared, *sorted(words, key=lambda word: (-uses[word], word.swapcase()))]:
+        usual.setdefault(_spelling_key(word), word)
+    return {word: usual[key] for word in words if usual[key := _spelling_key(word)] != word}
 
 
-def _spelling_key(state: str) -> str:
-    # Without letters, spacing carries meaning: "1_11" is not "11_1".
-    return state_key(state) if state.upper() != state.lower() else state
+def _spelling_key(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).replace("_", "").replace(" ", "").casefold()

@@ -1,12 +1,10 @@
 """Discrete characters scored for a set of taxa."""
 
-import re
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,33 +13,26 @@ from phylojax.data import limits
 from phylojax.data.cells import (
     GAP,
     MISSING,
-    NUMBER,
-    ZERO_PADDED,
     Cell,
     cell_of,
     cell_text,
     in_state_order,
     numbering,
-    parse_cell,
-    respellings,
     state_name,
 )
-from phylojax.data.names import abridged, counted, listing, note, quoted, repeated, suggestion
+from phylojax.data.columns import Column, code_type, default_name, doubt_about, parse_columns, tally
+from phylojax.data.names import (
+    abridged,
+    counted,
+    listing,
+    made_unique,
+    note,
+    quoted,
+    repeated,
+    suggestion,
+)
 from phylojax.data.tree import read_only
 from phylojax.errors import InputError
-
-COLUMNS_AT_ONCE = 64
-
-
-class Column(NamedTuple):
-    """What is known about one character, apart from its cells."""
-
-    name: str
-    declared_states: tuple[str, ...] = ()
-    state_labels: tuple[tuple[str, str], ...] = ()
-    ordered: bool = False
-    datatype: str = "standard"
-    sets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,7 +173,7 @@ class Characters:
         declared = _checked_states(states)
         self._require_among(declared)
         position = {state: index for index, state in enumerate(declared)}
-        known = [code for code in self._used if code and self.cells[code].states]
+        known = [code for code in self._used if self.cells[code] != MISSING]
         if GAP not in position:
             self._note_partly_inapplicable()
             known = [code for code in known if GAP not in self.cells[code].states]
@@ -195,38 +186,41 @@ class Characters:
         rows[known] = np.arange(1, len(table))
         return table, rows[self.codes]
 
-    def require_discrete(self) -> None:
-        """Refuse a character whose undeclared states look like measurements or are unclear."""
-        for index, (column, states) in enumerate(zip(self.columns, self.states, strict=True)):
-            if not column.declared_states and (doubt := self.doubt_about(index)):
-                raise InputError(
-                    f"{quoted(column.name)} {doubt}. Its values are {listing(states, most=6)}. "
-                    "If they really are its states, declare them with with_states()."
-                )
+    def labelled(self) -> "Characters":
+        """The same data with each state named by its label, and every labelled state declared."""
+        cells = numbering(MISSING)
+        columns, codes = [], []
+        for column, states, old in zip(self.columns, self.states, self.codes.T, strict=True):
+            labels = dict(column.state_labels)
+            symbols = column.declared_states or in_state_order({*states, *labels})
+            names = made_unique(state_name(labels.get(symbol, symbol)) for symbol in symbols)
+            renaming = dict(zip(symbols, names, strict=True))
+            present, positions = np.unique(old, return_inverse=True)
+            new = np.array([cells[self.cells[code].renamed(renaming)] for code in present])
+            codes.append(new.astype(code_type(len(cells)))[positions])
+            columns.append(column._replace(declared_states=tuple(names), state_labels=()))
+        return Characters(self.taxa, tuple(columns), tuple(cells), np.stack(codes, axis=1))
 
-    def doubt_about(self, index: int) -> str:
-        """Why a character's values should not be taken for states, or "" if they can be."""
-        states = self.states[index]
-        numbers = [state for state in states if NUMBER.fullmatch(state)]
-        fractional = any("." in number for number in numbers) and len(numbers) > 4
-        mostly_unique = len(states) > 20 and 2 * len(states) > np.count_nonzero(
-            self.codes[:, index]
-        )
-        if fractional or mostly_unique or len(states) > 200:
-            return (
-                f"has {len(states):,} different values, so it looks like measurements or "
-                "labels, not a discrete trait: choose another column, or bin the values"
-            )
-        if any(re.fullmatch(r"[0-9]+(?:[,;] ?[0-9]+)+", state) for state in states):
-            return "has values like 0,1 that may be a decimal or two states: write 0.1 or 0&1"
-        if any(map(ZERO_PADDED.fullmatch, numbers)) and any(len(n) == 1 for n in numbers):
-            return "has values like 01 that may be a number or two states: write 1 or 0&1"
-        return ""
+    def doubts(self) -> dict[str, str]:
+        """For each character whose undeclared states look like measurements or are unclear, why."""
+        found = {}
+        for column, states, codes in zip(self.columns, self.states, self.codes.T, strict=True):
+            scored = int(np.count_nonzero(codes))
+            if not column.declared_states and (why := doubt_about(states, scored)):
+                found[column.name] = (
+                    f"{quoted(column.name)} {why}. Its values are {listing(states, most=6)}."
+                )
+        return found
+
+    def require_discrete(self) -> None:
+        """Refuse to let a model take its states from a character that `doubts` lists."""
+        for doubt in self.doubts().values():
+            raise InputError(f"{doubt} If these are its states, declare them with with_states().")
 
     @cached_property
     def _used(self) -> list[int]:
         used = np.zeros(len(self.cells), dtype=bool)
-        used[self.codes] = True
+        used[self.codes.ravel(order="K")] = True
         return np.flatnonzero(used).tolist()
 
     @cached_property
@@ -277,7 +271,10 @@ class Characters:
 
 
 def as_characters(data: Any) -> Characters:
-    """Characters from Characters, `{taxon: cell}`, or a pandas Series or DataFrame."""
+    """Characters from Characters, `{taxon: cell}`, or a pandas Series or DataFrame.
+
+    The taxa are the index or, where that only numbers the rows, a first column of text.
+    """
     if isinstance(data, Characters):
         return data
     if isinstance(data, Mapping):
@@ -286,7 +283,7 @@ def as_characters(data: Any) -> Characters:
     if pandas and isinstance(data, pandas.Series):
         data = data.to_frame("trait" if data.name is None else data.name)
     if pandas and isinstance(data, pandas.DataFrame):
-        if isinstance(data.index, pandas.RangeIndex) and data.shape[1] > 1:
+        if data.index.dtype.kind == "i" and data.shape[1] > 1 and data.dtypes.iloc[0].kind == "O":
             data = data.set_index(data.columns[0])
         values = data.astype(object).where(data.notna(), None).to_numpy().ravel().tolist()
         return _from_values(data.index, list(map(str, data.columns)), values)
@@ -296,56 +293,26 @@ def as_characters(data: Any) -> Characters:
     )
 
 
-def from_texts(
-    taxa: Iterable[str],
-    names: Sequence[str],
-    texts: Sequence[str],
-    entries: np.ndarray,
-    declared: tuple[str, ...] = (),
-) -> Characters:
-    """Characters from a table whose `entries` (taxa x characters) index its distinct `texts`."""
+def side_by_side(parts: Sequence[Characters]) -> Characters:
+    """Several matrices as one. A taxon that one of them lacks is missing there."""
+    rows: dict[str, int] = numbering()
     cells = numbering(MISSING)
-    parsed: dict[int, Cell] = {}
-    columns, merged = [], {}
-    codes = np.empty(entries.shape[::-1], code_type(len(texts) + 1))
-    recode = np.zeros(len(texts), np.int32)
-    for index, (present, counts) in enumerate(tally(entries)):
-        parsed.update({entry: parse_cell(texts[entry]) for entry in present if entry not in parsed})
-        uses: Counter[str] = Counter()
-        for entry, count in zip(present, counts, strict=True):
-            uses.update(dict.fromkeys(parsed[entry].states, count))
-        usual = respellings(uses, declared)
-        merged.update(usual)
-        recode[present] = [cells[parsed[e].renamed(usual) if usual else parsed[e]] for e in present]
-        codes = codes.astype(np.promote_types(codes.dtype, code_type(len(cells))), copy=False)
-        codes[index] = recode[entries[:, index]]
-        is_signs = GAP in uses and "+" in uses  # "-" beside "+" is absence, not a gap.
-        columns.append(Column(names[index], declared or (in_state_order(uses) if is_signs else ())))
-    if merged:
-        changes = (f"{quoted(stray)} as {quoted(state)}" for stray, state in merged.items())
-        note(f"States differ only in case or spacing; read {abridged(changes, len(merged))}.")
-    return Characters(tuple(taxa), tuple(columns), tuple(cells), codes.T)
-
-
-def tally(codes: np.ndarray) -> Iterator[tuple[list[int], list[int]]]:
-    """For each column, its distinct values and how often each occurs."""
-    for start in range(0, codes.shape[1], COLUMNS_AT_ONCE):
-        for column in np.ascontiguousarray(codes[:, start : start + COLUMNS_AT_ONCE].T):
-            if column.itemsize == 1:
-                counts = np.bincount(column)
-                present = np.flatnonzero(counts)
-                yield present.tolist(), counts[present].tolist()
-            else:
-                present, counts = np.unique(column, return_counts=True)
-                yield present.tolist(), counts.tolist()
-
-
-def code_type(num_values: int) -> np.dtype:
-    return np.min_scalar_type(max(num_values - 1, 0))
-
-
-def default_name(index: int) -> str:
-    return f"char{index + 1}"
+    for part in parts:
+        if duplicates := repeated(part.taxa):
+            raise InputError(f"There are duplicate rows for {listing(duplicates)}.")
+    places = [[rows[taxon] for taxon in part.taxa] for part in parts]
+    recodes = [[cells[cell] for cell in part.cells] for part in parts]
+    columns = [column for part in parts for column in part.columns]
+    limits.require_matrix_size(len(rows), len(columns))
+    codes = np.zeros((len(rows), len(columns)), code_type(len(cells)))
+    start = 0
+    for part, place, recode in zip(parts, places, recodes, strict=True):
+        stop = start + part.num_characters
+        codes[place, start:stop] = np.array(recode, codes.dtype)[part.codes]
+        start = stop
+    names = made_unique(column.name for column in columns)
+    renamed = (column._replace(name=name) for column, name in zip(columns, names, strict=True))
+    return Characters(tuple(rows), tuple(renamed), tuple(cells), codes)
 
 
 def _from_values(
@@ -356,7 +323,8 @@ def _from_values(
     texts: dict[str, int] = numbering()
     entries = np.array([texts[cell_text(value)] for value in values]).reshape(-1, len(names))
     declared = () if states is None else _checked_states(states)
-    characters = from_texts(map(str, taxa), names, list(texts), entries, declared)
+    columns = parse_columns(names, list(texts), entries, declared)
+    characters = Characters(tuple(map(str, taxa)), *columns)
     return characters.with_states(declared) if declared else characters
 
 

@@ -155,9 +155,16 @@ def _near_matches(tips: list[str], taxa: list[str]) -> Iterator[tuple[str, str]]
     candidates = list(by_key)[:MOST_SEARCHED]
     for tip in tips[:MOST_LISTED]:
         key = _folded(tip)
-        near = [key] if key in by_key else difflib.get_close_matches(key, candidates, 1, 0.62)
+        near = [key] if key in by_key else difflib.get_close_matches(key, candidates, 1, 0.7)
+        # A species that has moved to another genus keeps its epithet.
+        near = near or [other for other in candidates if _epithet(other) == _epithet(key) != ""]
         if near:
             yield tip, by_key[near[0]]
+
+
+def _epithet(key: str) -> str:
+    epithet = key.partition("_")[2]
+    return epithet if len(epithet) > 3 else ""
 
 
 def _folded(name: str) -> str:

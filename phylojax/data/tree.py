@@ -105,19 +105,20 @@ class Tree:
     def keep(self, tip_names: Iterable[str]) -> "Tree":
         """The tree of the named tips, rooted at their common ancestor, with the same paths.
 
-        A node that loses all its children but one is removed and its branches are joined.
+        A node that loses all its children but one is removed and its branches are joined. A stem
+        (a root with one child) stays.
         """
         tips = self._find_tips(list(tip_names))
         if len(tips) == self.num_tips:
             return self
         below = self._count_below(tips)
         children_left = np.bincount(self.parent[:-1][below[:-1] > 0], minlength=self.num_nodes)
-        root = np.argmax(below)
         kept = (below > 0) & ((children_left > 1) | (children_left == self.num_children))
-        kept[root + 1 :] = False
+        if self.num_children[-1] > 1:
+            kept[np.argmax(below) + 1 :] = False
         ancestors, distances = self._nearest_ancestors(kept)
         parent, lengths = (np.cumsum(kept) - 1)[ancestors[kept]], distances[kept]
-        parent[-1], lengths[-1] = -1, 0.0
+        parent[-1], lengths[-1] = -1, self.lengths[-1] if kept[-1] else 0.0
         return Tree(parent, lengths, compress(self.labels, kept.tolist()))
 
     def with_lengths(self, lengths: ArrayLike) -> "Tree":

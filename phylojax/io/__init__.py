@@ -3,19 +3,23 @@
 from phylojax.io.characters import read_characters
 from phylojax.io.ete import as_tree, to_ete3
 from phylojax.io.files import write_files
-from phylojax.io.table_writer import format_csv
-from phylojax.io.tree_writer import format_newick, format_nexus
-from phylojax.io.trees import parse_newick, read_tree, read_trees
+from phylojax.io.table_writer import format_csv, write_characters
+from phylojax.io.tree_writer import format_newick, format_nexus, write_tree
+from phylojax.io.trees import count_trees, iter_trees, parse_newick, read_tree, read_trees
 
 __all__ = [
     "as_tree",
+    "count_trees",
     "format_csv",
     "format_newick",
     "format_nexus",
+    "iter_trees",
     "parse_newick",
     "read_characters",
     "read_tree",
     "read_trees",
     "to_ete3",
+    "write_characters",
     "write_files",
+    "write_tree",
 ]

@@ -1,21 +1,42 @@
 """Reading characters, in whichever format the content shows."""
 
-import csv
-import io
-
-import numpy as np
-
 from phylojax.data import Characters, limits
-from phylojax.data.cells import numbering
-from phylojax.data.characters import from_texts
-from phylojax.io.files import FilePath, decoded, reading
+from phylojax.io import fasta, nexus_characters, phylip, table, tnt
+from phylojax.io.files import FilePath, WrongContentError, gathered, reading, size_of
+from phylojax.io.formats import identify
+from phylojax.io.grid import text_grid
 
 
-def read_characters(path: FilePath) -> Characters:
-    with reading(path, limits.MAX_TEXT_BYTES) as blocks:
-        text = "".join(decoded(blocks))
-        separator = "\t" if "\t" in text.partition("\n")[0] else ","
-        header, *rows = filter(None, csv.reader(io.StringIO(text), delimiter=separator))
-        texts: dict[str, int] = numbering()
-        entries = np.array([[texts[cell] for cell in row[1:]] for row in rows])
-        return from_texts([row[0] for row in rows], header[1:], list(texts), entries)
+def read_characters(
+    path: FilePath,
+    *,
+    header: bool | None = None,
+    taxon_column: str | None = None,
+    sheet: str | None = None,
+) -> Characters:
+    """The characters in a table (CSV, TSV, spaced text, xlsx), NEXUS, TNT, PHYLIP or FASTA file.
+
+    The options are for tables, and are needed only where the content does not show the answer.
+
+    Args:
+        header: whether the first row names the columns.
+        taxon_column: the header of the column that names the taxa.
+        sheet: the name of a workbook's sheet.
+    """
+    with reading(path) as blocks:
+        kind, content = identify(blocks)
+        if kind == "newick":
+            raise WrongContentError(
+                "line 1, column 1: Expected characters, but found a tree. Swap the two files?"
+            )
+        if kind in ("nexus", "tnt"):
+            return (nexus_characters if kind == "nexus" else tnt).read(content)
+        limits.require_within(size_of(path), limits.MAX_TEXT_BYTES, "bytes in the matrix")
+        if kind == "xlsx":
+            from phylojax.io.workbook import sheet_grid
+
+            return table.read(sheet_grid(b"".join(gathered(content)), sheet), header, taxon_column)
+        text = "".join(gathered(content))
+        if kind == "table" or header is not None:
+            return table.read(text_grid(text), header, taxon_column)
+        return fasta.read(text) if kind == "fasta" else phylip.read(text)

@@ -3,13 +3,15 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import AnyStr
 
 from charset_normalizer import from_bytes
 
@@ -20,33 +22,42 @@ FilePath = str | os.PathLike[str]
 
 BLOCK_BYTES = 2**22
 GZIP_MAGIC = b"\x1f\x8b"
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "mac_roman"]  # in order of preference
 NON_ASCII = bytes(range(128, 256))
 
 
+class WrongContentError(InputError):
+    """The file has no trees, or no characters, though it may have the other."""
+
+
 @contextmanager
-def reading(path: FilePath, max_bytes: int) -> Iterator[Iterator[bytes]]:
+def reading(path: FilePath) -> Iterator[Iterator[bytes]]:
     """The file's bytes in blocks, decompressed. Any InputError inside gets the file's name."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file, not {type(path).__name__}.")
     try:
-        with Path(path).open("rb") as file:
-            limits.require_within(os.fstat(file.fileno()).st_size, max_bytes, "bytes")
+        with Path(path).expanduser().open("rb") as file:
+            limits.require_within(size_of(path), limits.MAX_FILE_BYTES, "bytes in the file")
             is_gzip = file.peek(2).startswith(GZIP_MAGIC)
-            yield _blocks(gzip.GzipFile(fileobj=file) if is_gzip else file, max_bytes)
+            yield _expanded(file) if is_gzip else iter(partial(file.read, BLOCK_BYTES), b"")
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path}: The compressed file is truncated or damaged.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def _blocks(stream: io.BufferedIOBase, max_bytes: int) -> Iterator[bytes]:
-    size = 0
-    for block in iter(partial(stream.read, BLOCK_BYTES), b""):
+def size_of(path: FilePath) -> int:
+    return Path(path).expanduser().stat().st_size
+
+
+def _expanded(file: io.BufferedReader) -> Iterator[bytes]:
+    size, compressed = 0, os.fstat(file.fileno()).st_size
+    for block in iter(partial(gzip.GzipFile(fileobj=file).read, BLOCK_BYTES), b""):
         size += len(block)
-        limits.require_within(size, max_bytes, "bytes after decompression")
+        limits.require_modest_expansion(size, compressed)
+        limits.require_within(size, limits.MAX_FILE_BYTES, "bytes after decompression")
         yield block
 
 
@@ -55,11 +66,10 @@ def decoded(blocks: Iterator[bytes]) -> Iterator[str]:
     first = next(blocks, b"")
     # A full block may end within a character.
     sample = first.rstrip(NON_ASCII) if len(first) == BLOCK_BYTES else first
-    guess = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10).best()
-    if guess is None:
-        raise InputError("This is not a text file in a known encoding. Save it as UTF-8.")
-    decoder = codecs.getincrementaldecoder(guess.encoding)()
-    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    # The library's own ranking expects prose, and garbles a lone symbol in valid UTF-8.
+    readings = from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+    encoding = min((reading.encoding for reading in readings), key=ENCODINGS.index)
+    lines = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     try:
         for block in chain([first], blocks, [b""]):
             yield lines.decode(block, final=not block).replace("\N{BYTE ORDER MARK}", "")
@@ -67,9 +77,23 @@ def decoded(blocks: Iterator[bytes]) -> Iterator[str]:
         raise InputError("The file mixes text encodings. Save it as UTF-8.") from None
 
 
+def gathered(blocks: Iterable[AnyStr]) -> list[AnyStr]:
+    """All the blocks of a file that has to be held at once."""
+    held, size = [], 0
+    for block in blocks:
+        size += len(block)
+        limits.require_within(size, limits.MAX_TEXT_BYTES, "bytes in the matrix")
+        held.append(block)
+    return held
+
+
+def write_file(path: FilePath, text: str) -> None:
+    write_files(Path(path).parent, {Path(path).name: text})
+
+
 def write_files(directory: FilePath, contents: Mapping[str, str]) -> None:
     """Write `{name: text}` into a folder. No file is replaced until all are safely on disk."""
-    target = folder = Path(directory)
+    target = folder = Path(directory).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as cleanup:

@@ -2,76 +2,126 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from itertools import compress, islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from phylojax.data import Tree, limits
 from phylojax.data.names import quoted
 from phylojax.errors import InputError
-from phylojax.io.syntax import QUOTED, SPACE, Passage, require_finished, unquoted
+from phylojax.io.syntax import OPAQUE, QUOTED, SPACE, Passage, end_of, require_finished, unquoted
 
 WORD = r"[^\s(),:;\[\]\x00-\x1f]++"
 LABEL = rf"""{QUOTED}|(?!['"]){WORD}(?: ++{WORD})*+"""
 LENGTH = r"[^\s(),:;\[\]_]++"
-# A label, a length and the mark after them. Any other last character is an error.
-TOKEN = re.compile(rf"{SPACE}({LABEL}|){SPACE}(?::{SPACE}({LENGTH}){SPACE})?+(.|\Z)", re.DOTALL)
-TOKENS_AT_ONCE = 2**14
-OPEN, CLOSE, COMMA, END = b"(),;"
+# A label, a length and the mark after them. A last character that is no mark is an error.
+TOKEN = re.compile(rf"{SPACE}({LABEL}|){SPACE}(?::{SPACE}({LENGTH}){SPACE})?(.|\Z)", re.DOTALL)
+# The same, twice as fast, for text without spaces, quotes or comments.
+PLAIN_TEXT = re.compile(r"[!#-&(-Z\\^-~]*+")
+PLAIN_TOKEN = re.compile(r"([^(),:;]*+)(?::([^(),:;_]++))?(.|\Z)")
+# Up to about a megabyte, ending at a comma between two nodes.
+STRETCH = re.compile(rf"""(?:[^'"\[]{{1,256}}+|{OPAQUE}){{0,4096}}+(?:[^,'"\[]++|{OPAQUE})*+,?""")
+NOT_A_MARK = re.compile(r"[^(),;]")
+OPEN, CLOSE, END = b"();"
+
+Translation = Callable[[str], str]
 
 
-def parse_tree(statement: Passage, translation: Mapping[str, str] | None = None) -> Tree:
-    """The tree in a statement. `translation` gives the full names of abbreviated tips."""
+def parse_tree(statement: Passage, translate: Translation | None = None) -> Tree:
+    """The tree in a statement. `translate` gives the full name of an abbreviated tip."""
+    require_finished(statement)
+    _require_size(statement.text)
     labels, lengths, marks = _scan(statement)
-    parent = link(statement, marks)
-    if translation:
-        is_tip = np.bincount(parent[:-1], minlength=len(parent)) == 0
-        for tip in np.flatnonzero(is_tip).tolist():
-            labels[tip] = translation[labels[tip]]
+    return assemble(statement, _link(statement, marks), lengths, labels, translate)
+
+
+def assemble(
+    source: Passage,
+    parent: np.ndarray,
+    lengths: ArrayLike,
+    labels: list[str],
+    translate: Translation | None,
+) -> Tree:
+    """The tree, with its tips' full names. An error says where the tree is in the file."""
     try:
+        if translate:
+            is_tip = np.bincount(parent[:-1], minlength=len(parent)) == 0
+            for tip in np.flatnonzero(is_tip).tolist():
+                labels[tip] = translate(labels[tip])
         return Tree(parent, lengths, labels)
     except InputError as error:
-        raise statement.error(str(error)) from None
+        raise source.error(str(error)) from None
+
+
+def _require_size(text: str) -> None:
+    commas = openings = 0
+    if len(text) > limits.MAX_TAXA:
+        for stretch in _stretches(text):
+            bare = re.sub(OPAQUE, "", stretch) if "[" in stretch else stretch
+            commas, openings = commas + bare.count(","), openings + bare.count("(")
+            limits.require_within(commas + 1, limits.MAX_TAXA, "tips")
+            limits.require_within(commas + 1 + openings, limits.MAX_NODES, "nodes")
+
+
+def _stretches(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        # Only a statement that was cut from a larger one can stall at a quotation mark.
+        end = max(end_of(STRETCH, text, start), start + 1)
+        yield text[start:end]
+        start = end
 
 
 def _scan(statement: Passage) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The nodes' labels and lengths in the order in which they end, and all the punctuation."""
-    tokens = map(re.Match.groups, TOKEN.finditer(statement.text))
     labels: list[str] = []
-    lengths, marks = [], ""
-    while not marks.endswith(";"):
-        words, numbers, found = zip(*islice(tokens, TOKENS_AT_ONCE), strict=True)
-        batch = "".join(found)
-        if stray := re.search(r"[^(),;]", batch):
-            raise _unexpected(statement, len(marks) + stray.start())
-        if not found[-1] and not batch.endswith(";"):
-            raise _unexpected(statement, len(marks) + len(batch))
-        ends_node = [mark != "(" for mark in batch]
-        before = len(labels)
-        labels.extend(compress(words, ends_node))
-        lengths.append(_lengths(statement, list(compress(numbers, ends_node))))
-        written = sum(map(bool, words)) + sum(map(bool, numbers))
-        if written != sum(map(bool, labels[before:])) + np.isfinite(lengths[-1]).sum():
-            raise _unexpected(statement, _first_labelled_opening(statement))
-        marks += batch
-        limits.require_within(len(marks), limits.MAX_NODES * 2, "brackets and commas in a tree")
-    if "'" in statement.text or '"' in statement.text:
-        labels = list(map(unquoted, labels))
-    return labels, np.concatenate(lengths), np.frombuffer(marks.encode(), np.uint8)
+    lengths, marks = [], bytearray()
+    for stretch in _stretches(statement.text):
+        pieces = (PLAIN_TOKEN if PLAIN_TEXT.fullmatch(stretch) else TOKEN).split(stretch)
+        found = "".join(pieces[3::4])
+        if NOT_A_MARK.search(found):
+            raise _first_fault(statement)
+        ends_node = (np.frombuffer(found.encode(), np.uint8) != OPEN).tolist()
+        words, numbers = pieces[1::4], pieces[2::4]
+        node_words = list(compress(words, ends_node))
+        node_numbers = list(compress(numbers, ends_node))
+        if _filled(words, numbers) != _filled(node_words, node_numbers):
+            raise _first_fault(statement)
+        labels += map(unquoted, node_words) if "'" in stretch or '"' in stretch else node_words
+        lengths.append(_lengths(statement, node_numbers))
+        marks += found.encode()
+    if marks.find(END) != len(marks) - 1 or not marks:
+        raise _first_fault(statement)
+    return labels, np.concatenate(lengths), np.frombuffer(marks, np.uint8)
+
+
+def _filled(words: list[str], numbers: list[str | None]) -> int:
+    return len(words) - words.count("") + len(numbers) - numbers.count(None)
 
 
 def _lengths(statement: Passage, numbers: list[str | None]) -> np.ndarray:
     try:
-        lengths = np.array([float(text) if text else math.nan for text in numbers])
-        if np.isfinite(lengths).sum() + numbers.count(None) == len(numbers):
-            return lengths
+        lengths = np.array(numbers, dtype=np.float64)  # None becomes NaN.
     except ValueError:
-        pass
-    token = next(t for t in TOKEN.finditer(statement.text) if t[2] and not _is_finite(t[2]))
-    owner = f" of {quoted(unquoted(token[1]))}" if token[1] else ""
-    message = f"The branch length {quoted(token[2])}{owner} is not a finite number."
-    raise statement.error(message, token.start(2))
+        raise _first_fault(statement) from None
+    if np.isfinite(lengths).sum() + numbers.count(None) < len(numbers):
+        raise _first_fault(statement)
+    return lengths
+
+
+def _first_fault(statement: Passage) -> InputError:
+    """Go through the tokens one at a time, to say where the quick scan went wrong."""
+    for token in TOKEN.finditer(statement.text):
+        label, length, mark = token.groups()
+        if length and not _is_finite(length):
+            owner = f" of {quoted(unquoted(label))}" if label else ""
+            message = f"The branch length {quoted(length)}{owner} is not a finite number."
+            return statement.error(message, token.start(2))
+        if mark not in ("(", ")", ",") or (mark == "(" and (label or length)):
+            break
+    return _unexpected(statement, token)
 
 
 def _is_finite(text: str) -> bool:
@@ -81,7 +131,7 @@ def _is_finite(text: str) -> bool:
         return False
 
 
-def link(statement: Passage, marks: np.ndarray) -> np.ndarray:
+def _link(statement: Passage, marks: np.ndarray) -> np.ndarray:
     """Each node's parent. Every mark but "(" ends a node, so the nodes are in postorder."""
     opens, closes = marks == OPEN, marks == CLOSE
     steps = opens.astype(np.int32) - closes
@@ -89,7 +139,8 @@ def link(statement: Passage, marks: np.ndarray) -> np.ndarray:
     misplaced = np.where(marks == END, depths > 0, (depths <= 0) & ~opens)
     misplaced[1:] |= closes[:-1] & opens[1:]
     if misplaced.any():
-        raise _unexpected(statement, int(np.argmax(misplaced)))
+        tokens = TOKEN.finditer(statement.text)
+        raise _unexpected(statement, next(islice(tokens, int(np.argmax(misplaced)), None)))
     # Sorted by depth, siblings stand together. The last is followed by ")" and then the parent.
     children = np.argsort(depths[~opens][:-1], kind="stable")
     is_last = closes[~opens][children]
@@ -98,16 +149,8 @@ def link(statement: Passage, marks: np.ndarray) -> np.ndarray:
     return parent
 
 
-def _first_labelled_opening(statement: Passage) -> int:
-    tokens = enumerate(TOKEN.finditer(statement.text))
-    return next(index for index, token in tokens if token[3] == "(" and (token[1] or token[2]))
-
-
-def _unexpected(statement: Passage, index: int) -> InputError:
+def _unexpected(statement: Passage, token: re.Match[str]) -> InputError:
     """The error for a token whose last character cannot stand where it does."""
-    token = next(islice(TOKEN.finditer(statement.text), index, None))
-    if token[3] in ("", "'", '"', "["):
-        require_finished(statement)
     message = {
         ";": "The tree ends before every '(' is closed: it may be truncated.",
         ")": "This ')' has no '(' to close.",

@@ -22,7 +22,9 @@ SPACE = rf"\s*+(?:{COMMENT}\s*+)*+"
 QUOTED = r"""'[^']*+(?:''[^']*+)*+'|"[^"\n]*+\""""
 # A quotation mark inside a word, as in O'Brien or 5', is an ordinary character.
 IN_WORD = r"(?<=[^\s(),:;=/*\]])"
-STATEMENT = re.compile(rf"""(?:[^;'"\[]++|{IN_WORD}['"]|{QUOTED}|"(?=[^"\n]*+\n)|{COMMENT})*+""")
+# Something in which punctuation has no meaning, or a quotation mark that opens nothing.
+OPAQUE = rf"""{IN_WORD}['"]|{QUOTED}|"(?=[^"\n]*+\n)|{COMMENT}"""
+STATEMENT = re.compile(rf"""(?:[^;'"\[]++|{OPAQUE})*+""")
 ONLY_SPACE = re.compile(rf"{SPACE}[\x00\x1a]*+\s*+")
 
 
@@ -70,7 +72,7 @@ def statements(blocks: Iterable[str], body: re.Pattern[str] = STATEMENT) -> Iter
     for block in blocks:
         pending.append(block)
         size += len(block)
-        limits.require_within(len(rest.text) + size, limits.MAX_TEXT_BYTES, "bytes in a statement")
+        limits.require_within(len(rest.text) + size, limits.MAX_TEXT_BYTES, "bytes before a ';'")
         # Scanning again only once the text has doubled keeps a huge tree linear.
         if size >= len(rest.text) and ";" in block:
             rest = yield from _finished(rest, pending, body)

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from phylojax.data import Characters
+from phylojax.data.cells import parse_cell
+from phylojax.data.names import listing, made_unique
 from phylojax.errors import InputError
+from phylojax.io.files import FilePath, write_file
 from phylojax.io.tree_writer import as_list
 
 # Text that a spreadsheet would evaluate. A signed number and a lone sign are harmless.
-FORMULA = re.compile(r"(?![-+](?:[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)?\Z)'*(?:\s*[-+=@]|[\t\r])")
+FORMULA = re.compile(r"(?![-+](?:[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)?\Z)'*(?:\s*[-+=@]|\t)")
 
 
 def format_csv(columns: Mapping[str, Any]) -> str:
@@ -25,6 +29,20 @@ def format_csv(columns: Mapping[str, Any]) -> str:
     writer.writerow(map(_field, columns))
     writer.writerows(zip(*fields, strict=True))
     return text.getvalue()
+
+
+def write_characters(characters: Characters, path: FilePath) -> None:
+    """Write CSV that `read_characters` gives back cell for cell."""
+    texts = np.array([str(cell) for cell in characters.cells], dtype=object)
+    for code in np.unique(characters.codes).tolist():
+        if parse_cell(texts[code]) != characters.cells[code]:
+            states = listing(characters.cells[code].states)
+            raise InputError(
+                f"In a table, the state {states} would mean something else. Rename it."
+            )
+    headers = made_unique(["taxon"], reserved=characters.names) + list(characters.names)
+    columns = [characters.taxa, *(texts[codes] for codes in characters.codes.T)]
+    write_file(path, format_csv(dict(zip(headers, columns, strict=True))))
 
 
 def unguarded(text: str) -> str:
@@ -42,5 +60,5 @@ def _fields(values: Any) -> list[Any]:
 def _field(value: Any) -> Any:
     if value is None or isinstance(value, float | int | np.number):
         return value if value == value else None
-    text = str(value)
+    text = str(value).replace("\r", "\n")  # The csv module would leave a lone return unquoted.
     return "'" + text if FORMULA.match(text) else text

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from phylojax.data import Tree
 from phylojax.data.names import made_unique, quoted
 from phylojax.errors import InputError
+from phylojax.io.files import FilePath, write_file
 
 Annotations = Mapping[str, Sequence[Any] | np.ndarray]
 
@@ -48,6 +50,12 @@ def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
         "END;\n",
     ]
     return "\n".join(lines)
+
+
+def write_tree(tree: Tree, path: FilePath, annotations: Annotations | None = None) -> None:
+    """Write NEXUS if there are annotations or the suffix is .nex, .nexus or .nxs; else Newick."""
+    is_nexus = annotations or Path(path).suffix.lower() in (".nex", ".nexus", ".nxs")
+    write_file(path, format_nexus(tree, annotations) if is_nexus else format_newick(tree))
 
 
 def per_node(tree: Tree, annotations: Annotations | None) -> dict[str, list[Any]]:
