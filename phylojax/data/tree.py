@@ -64,7 +64,7 @@ class Tree:
 
     @cached_property
     def tip_names(self) -> tuple[str, ...]:
-        return tuple(compress(self.labels, (self.num_children == 0).tolist()))
+        return tuple(compress(self.labels, bytes(self.num_children == 0)))
 
     @cached_property
     def node_names(self) -> tuple[str, ...]:
@@ -205,7 +205,7 @@ class Tree:
         limits.require_within(self.num_tips, limits.MAX_TAXA, "tips")
         if not all(issubclass(kind, str) for kind in set(map(type, self.labels))):
             raise InputError('Node labels must be strings; use "" for a node without one.')
-        if "" in self.tip_names:
+        if not all(self.tip_names):
             raise InputError(f"Tip number {self.tip_names.index('') + 1} has no name.")
         if duplicates := repeated(self.tip_names):
             raise InputError(f"Duplicate tip names: {listing(duplicates)}. Rename or remove them.")

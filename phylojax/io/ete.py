@@ -5,7 +5,7 @@ from typing import Any
 from phylojax.data import Tree
 from phylojax.data.names import note
 from phylojax.errors import InputError
-from phylojax.io.tree_writer import Annotations, per_node
+from phylojax.io.annotations import Annotations, per_node
 
 ETE_DEFAULT_LENGTH = 1.0
 ETE_ATTRIBUTES = ("name", "dist", "up", "children", "features")

@@ -11,10 +11,10 @@ from phylojax.data.names import note, quoted
 from phylojax.io.matrix import SymbolMatrix
 from phylojax.io.syntax import Passage
 
-RECORD = re.compile(r">([^\n]*+)((?:\n(?![^\S\n]*+>)[^\n]*+)*+)")
+RECORD = re.compile(r">([^\n]*+)((?>\n(?![^\S\n]*+>)[^\n]*+)*+)")
 COMMENT_LINE = re.compile(r"(?m)^;.*")
 ONE_COUNT = r"(?:0|[1-9][0-9]{0,2})(?:\.0*)?(?:=[0-9.eE+-]++)?"
-COUNTS = re.compile(rf"{ONE_COUNT}(?:_{ONE_COUNT})*+")
+COUNTS = re.compile(rf"{ONE_COUNT}(?>_{ONE_COUNT})*+")
 UNKNOWN_COUNTS = ("X", "x", "?", "NA")
 
 

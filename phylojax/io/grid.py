@@ -22,7 +22,7 @@ SAMPLED_LINES, SAMPLED_LENGTH = 200, 2000
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[^\w\n]*+(?=\n)', re.IGNORECASE)
 DATA_LINE = re.compile(r"(?m)^[^\S\n]*+[^\s#][^\n]*+")
 ENCLOSED = re.compile(rf'"[^"]*+"|{SET}')
-SPACED_FIELD = re.compile(rf""""((?:[^"]|"")*+)"(?!\S)|'([^']*+)'(?!\S)|((?:{SET}|\S)++)""")
+SPACED_FIELD = re.compile(rf""""((?>[^"]|"")*+)"(?!\S)|'([^']*+)'(?!\S)|((?>{SET}|\S)++)""")
 
 NumberedRows = Iterable[tuple[int, Sequence[str]]]
 
@@ -91,13 +91,16 @@ def grid_of(rows: NumberedRows, max_cells: int, separator: str = "") -> Grid:
 
 
 def text_grid(text: str) -> Grid:
-    limits.require_within(text.count("\n"), 2 * limits.MAX_TAXA, "lines")
+    num_lines = text.count("\n") + 1
+    limits.require_within(num_lines - 2, limits.MAX_TAXA, "rows")
     text = text.rstrip("\0\x1a")
     if declared := SEPARATOR_LINE.match(text):
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = _separator(text)
-    limits.require_within(text.count(separator), limits.MAX_CELLS, "cells")
+    num_separators = text.count(separator)
+    limits.require_within(num_separators, limits.MAX_CELLS, "cells")
+    limits.require_within(num_separators // num_lines, limits.MAX_CHARACTERS, "characters")
     rows = _spaced_rows(text) if separator == " " else _delimited_rows(text, separator)
     return grid_of(rows, limits.MAX_CELLS, separator)
 
@@ -130,7 +133,7 @@ def _lines(text: str) -> Iterator[str]:
 
 def _delimited_rows(text: str, separator: str) -> NumberedRows:
     if '" ' in text:  # The csv module allows no padding after a closing quote.
-        padded = rf'("(?:[^"]++|"")*+")(?: ++(?={re.escape(separator)}|\n|\Z))?'
+        padded = rf'("(?>[^"]++|"")*+")(?: ++(?={re.escape(separator)}|\n|\Z))?'
         text = re.sub(padded, r"\1", text)
     reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1

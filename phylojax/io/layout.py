@@ -15,6 +15,7 @@ NAME_HEADER = re.compile(
 )
 MOST_TITLES = 30
 SAMPLED = 1000
+SAMPLED_COLUMNS = 50
 
 
 def headers_and_rows(grid: Grid, header: bool | None) -> tuple[list[str], Grid]:
@@ -139,7 +140,7 @@ def _lacks_corner(grid: Grid) -> bool:
 def _has_header(grid: Grid) -> tuple[bool, bool]:
     """Whether the first row is a header, and whether that is clear."""
     first, below = grid.row(0), grid[1:SAMPLED]
-    names_column, *columns = grid[:SAMPLED].filled_columns()[:SAMPLED]
+    names_column, *columns = grid[:SAMPLED].filled_columns()[:SAMPLED_COLUMNS]
     corner = first[names_column]
     if not corner or _is_name_header(corner):
         return True, True

@@ -68,7 +68,7 @@ class SymbolMatrix:
 
     def read_wrapped_rows(self, text: str, name: str = rf"\s*+({NAME})") -> "SymbolMatrix":
         """Take rows that run on over any number of lines, up to the first that does not fit."""
-        cells = rf"(?:\s*+(?:{SET}|\S)){{{self.num_characters}}}+"
+        cells = rf"(?>\s*+(?:{SET}|\S)){{{self.num_characters}}}+"
         whole_row, start = re.compile(rf"{name}({cells})(?!\S)"), 0
         while found := whole_row.match(text, start):
             self.extend(self.start_row(unquoted(found[1].strip()), found.start(1)), found[2])

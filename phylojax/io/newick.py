@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from phylojax.data import Tree, limits
 from phylojax.data.names import quoted
 from phylojax.errors import InputError
-from phylojax.io.syntax import OPAQUE, QUOTED, SPACE, Passage, end_of, require_finished, unquoted
+from phylojax.io.syntax import OPAQUE, QUOTED, SPACE, Passage, end_of, unquoted
 
 WORD = r"[^\s(),:;\[\]\x00-\x1f]++"
-LABEL = rf"""{QUOTED}|(?!['"]){WORD}(?: ++{WORD})*+"""
+LABEL = rf"""{QUOTED}|(?!['"]){WORD}(?> ++{WORD})*+"""
 LENGTH = r"[^\s(),:;\[\]_]++"
 # A label, a length and the mark after them. A last character that is no mark is an error.
 TOKEN = re.compile(rf"{SPACE}({LABEL}|){SPACE}(?::{SPACE}({LENGTH}){SPACE})?(.|\Z)", re.DOTALL)
@@ -22,7 +22,7 @@ TOKEN = re.compile(rf"{SPACE}({LABEL}|){SPACE}(?::{SPACE}({LENGTH}){SPACE})?(.|\
 PLAIN_TEXT = re.compile(r"[!#-&(-Z\\^-~]*+")
 PLAIN_TOKEN = re.compile(r"([^(),:;]*+)(?::([^(),:;_]++))?(.|\Z)")
 # Up to about a megabyte, ending at a comma between two nodes.
-STRETCH = re.compile(rf"""(?:[^'"\[]{{1,256}}+|{OPAQUE}){{0,4096}}+(?:[^,'"\[]++|{OPAQUE})*+,?""")
+STRETCH = re.compile(rf"""(?>[^'"\[]{{1,256}}+|{OPAQUE}){{0,4096}}+(?>[^,'"\[]++|{OPAQUE})*+,?""")
 NOT_A_MARK = re.compile(r"[^(),;]")
 OPEN, CLOSE, END = b"();"
 
@@ -31,7 +31,6 @@ Translation = Callable[[str], str]
 
 def parse_tree(statement: Passage, translate: Translation | None = None) -> Tree:
     """The tree in a statement. `translate` gives the full name of an abbreviated tip."""
-    require_finished(statement)
     _require_size(statement.text)
     labels, lengths, marks = _scan(statement)
     return assemble(statement, _link(statement, marks), lengths, labels, translate)
@@ -56,8 +55,8 @@ def assemble(
 
 
 def _require_size(text: str) -> None:
-    commas = openings = 0
-    if len(text) > limits.MAX_TAXA:
+    if len(text) > limits.MAX_TAXA and text.count(",") + text.count("(") >= limits.MAX_TAXA:
+        commas = openings = 0
         for stretch in _stretches(text):
             bare = re.sub(OPAQUE, "", stretch) if "[" in stretch else stretch
             commas, openings = commas + bare.count(","), openings + bare.count("(")
@@ -83,22 +82,17 @@ def _scan(statement: Passage) -> tuple[list[str], np.ndarray, np.ndarray]:
         found = "".join(pieces[3::4])
         if NOT_A_MARK.search(found):
             raise _first_fault(statement)
-        ends_node = (np.frombuffer(found.encode(), np.uint8) != OPEN).tolist()
-        words, numbers = pieces[1::4], pieces[2::4]
-        node_words = list(compress(words, ends_node))
-        node_numbers = list(compress(numbers, ends_node))
-        if _filled(words, numbers) != _filled(node_words, node_numbers):
+        opens = np.frombuffer(found.encode(), np.uint8) == OPEN
+        words, numbers, is_open, ends_node = pieces[1::4], pieces[2::4], bytes(opens), bytes(~opens)
+        if any(compress(words, is_open)) or any(compress(numbers, is_open)):
             raise _first_fault(statement)
+        node_words = compress(words, ends_node)
         labels += map(unquoted, node_words) if "'" in stretch or '"' in stretch else node_words
-        lengths.append(_lengths(statement, node_numbers))
+        lengths.append(_lengths(statement, list(compress(numbers, ends_node))))
         marks += found.encode()
     if marks.find(END) != len(marks) - 1 or not marks:
         raise _first_fault(statement)
     return labels, np.concatenate(lengths), np.frombuffer(marks, np.uint8)
-
-
-def _filled(words: list[str], numbers: list[str | None]) -> int:
-    return len(words) - words.count("") + len(numbers) - numbers.count(None)
 
 
 def _lengths(statement: Passage, numbers: list[str | None]) -> np.ndarray:
@@ -106,7 +100,7 @@ def _lengths(statement: Passage, numbers: list[str | None]) -> np.ndarray:
         lengths = np.array(numbers, dtype=np.float64)  # None becomes NaN.
     except ValueError:
         raise _first_fault(statement) from None
-    if np.isfinite(lengths).sum() + numbers.count(None) < len(numbers):
+    if any(compress(numbers, bytes(~np.isfinite(lengths)))):
         raise _first_fault(statement)
     return lengths
 

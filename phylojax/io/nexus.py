@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from phylojax.data.names import quoted
 from phylojax.errors import InputError
-from phylojax.io.syntax import QUOTED, SPACE, Passage, require_finished, statements, unquoted
+from phylojax.io.syntax import QUOTED, SPACE, Passage, statements, unquoted
 
 COMMAND_NAME = re.compile(rf"{SPACE}(?:#\s?NEXUS{SPACE})?(\w*)", re.IGNORECASE)
 BEGIN = re.compile(rf"\bBEGIN\b{SPACE}([^\s;\[]++){SPACE};\Z", re.IGNORECASE)
@@ -54,9 +54,6 @@ def commands(blocks: Iterable[str]) -> Iterator[Command]:
         start = COMMAND_NAME.match(statement.text)
         assert start, "the pattern matches any text"
         name, body = start[1].lower(), statement.after(start.end())
-        if not block and not name and not body.text:
-            return
-        require_finished(statement)
         if (not block or name == "begin") and (begin := BEGIN.search(statement.text)):
             block, name = begin[1].lower(), "begin"
         if block:

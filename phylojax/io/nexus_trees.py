@@ -11,7 +11,7 @@ from phylojax.io.newick import parse_tree
 from phylojax.io.nexus import Command, TaxonLists, commands, entries
 from phylojax.io.syntax import OPAQUE, SPACE, end_of, unquoted
 
-TREE_NAME = re.compile(rf"""(?:[^='"\[(]++|{OPAQUE}|\([^=(),]*+\))*+=""")
+TREE_NAME = re.compile(rf"""(?>[^='"\[(]++|{OPAQUE}|\([^=(),]*+\))*+=""")
 LEADING_COMMENTS = re.compile(SPACE)
 
 

@@ -11,7 +11,7 @@ from phylojax.io.syntax import Passage, unquoted
 HEADER = re.compile(r"\s*+(\d{1,18})\d*+\s++(\d{1,18})\d*+([^\n]*+)")
 LINE = re.compile(r"(?m)^[^\S\n]*+\S[^\n]*+")
 RELAXED_NAME = rf"\s*+({NAME})"
-STRICT_NAME = r"(?:[^\S\n]*+\n)*+([^\n]{10})"
+STRICT_NAME = r"(?>[^\S\n]*+\n)*+([^\n]{10})"
 
 
 def read(text: str) -> Characters:

@@ -1,4 +1,8 @@
-"""What Newick, NEXUS and TNT share: quotes, comments, and statements that end in a semicolon."""
+"""What Newick, NEXUS and TNT share: quotes, comments, and statements that end in a semicolon.
+
+The patterns in this package repeat without backtracking, which keeps time linear and memory flat.
+A group is repeated as `(?>...)*+`, because Python before 3.11.5 mismatches `(?:...)*+`.
+"""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -13,18 +17,18 @@ MAX_COMMENT_NESTING = 8
 def _nested_comment(depth: int) -> str:
     pattern = r"\[[^\[\]]*+\]"
     for _ in range(depth - 1):
-        pattern = rf"\[(?:[^\[\]]++|{pattern})*+\]"
+        pattern = rf"\[(?>[^\[\]]++|{pattern})*+\]"
     return pattern
 
 
 COMMENT = _nested_comment(MAX_COMMENT_NESTING)
-SPACE = rf"\s*+(?:{COMMENT}\s*+)*+"
-QUOTED = r"""'[^']*+(?:''[^']*+)*+'|"[^"\n]*+\""""
+SPACE = rf"\s*+(?>{COMMENT}\s*+)*+"
+QUOTED = r"""'[^']*+(?>''[^']*+)*+'|"[^"\n]*+\""""
 # A quotation mark inside a word, as in O'Brien or 5', is an ordinary character.
 IN_WORD = r"(?<=[^\s(),:;=/*\]])"
 # Something in which punctuation has no meaning, or a quotation mark that opens nothing.
 OPAQUE = rf"""{IN_WORD}['"]|{QUOTED}|"(?=[^"\n]*+\n)|{COMMENT}"""
-STATEMENT = re.compile(rf"""(?:[^;'"\[]++|{OPAQUE})*+""")
+STATEMENT = re.compile(rf"""(?>[^;'"\[]++|{OPAQUE})*+""")
 ONLY_SPACE = re.compile(rf"{SPACE}[\x00\x1a]*+\s*+")
 
 
@@ -64,8 +68,10 @@ def end_of(pattern: re.Pattern[str], text: str, start: int = 0) -> int:
     return found.end() if found else start
 
 
-def statements(blocks: Iterable[str], body: re.Pattern[str] = STATEMENT) -> Iterator[Passage]:
-    """Each statement with its semicolon, then any unfinished text. Little is held at once."""
+def statements(
+    blocks: Iterable[str], body: re.Pattern[str] = STATEMENT, ending: re.Pattern[str] = ONLY_SPACE
+) -> Iterator[Passage]:
+    """Each statement with its semicolon, holding little else. Only `ending` may follow the last."""
     rest = Passage("")
     pending: list[str] = []
     size = 0
@@ -78,8 +84,8 @@ def statements(blocks: Iterable[str], body: re.Pattern[str] = STATEMENT) -> Iter
             rest = yield from _finished(rest, pending, body)
             size = 0
     rest = yield from _finished(rest, pending, body)
-    if not ONLY_SPACE.fullmatch(rest.text):
-        yield rest
+    if not ending.fullmatch(rest.text):
+        raise _unfinished(rest, end_of(body, rest.text))
 
 
 def _finished(
@@ -97,11 +103,9 @@ def _finished(
     return Passage(text[start:], line, column)
 
 
-def require_finished(statement: Passage, body: re.Pattern[str] = STATEMENT) -> None:
-    end = end_of(body, statement.text)
-    stop = statement.text[end : end + 1]
-    if stop == "":
-        raise statement.error("The closing ';' is missing: the file may be truncated.", end)
-    if stop != ";":
-        opened = "comment" if stop == "[" else "quotation"
-        raise statement.error(f"This {opened} is never closed: the file may be truncated.", end)
+def _unfinished(rest: Passage, stop: int) -> InputError:
+    if stop == len(rest.text):
+        end = len(rest.text.rstrip())
+        return rest.error("The closing ';' is missing: the file may be truncated.", end)
+    opened = "comment" if rest.text[stop] == "[" else "quotation"
+    return rest.error(f"This {opened} is never closed: the file may be truncated.", stop)

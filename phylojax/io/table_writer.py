@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from phylojax.data import Characters
+from phylojax.data import Characters, as_characters
 from phylojax.data.cells import parse_cell
 from phylojax.data.names import listing, made_unique
 from phylojax.errors import InputError
+from phylojax.io.annotations import as_list
 from phylojax.io.files import FilePath, write_file
-from phylojax.io.tree_writer import as_list
 
 # Text that a spreadsheet would evaluate. A signed number and a lone sign are harmless.
 FORMULA = re.compile(r"(?![-+](?:[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)?\Z)'*(?:\s*[-+=@]|\t)")
@@ -33,6 +33,7 @@ def format_csv(columns: Mapping[str, Any]) -> str:
 
 def write_characters(characters: Characters, path: FilePath) -> None:
     """Write CSV that `read_characters` gives back cell for cell."""
+    characters = as_characters(characters)
     texts = np.array([str(cell) for cell in characters.cells], dtype=object)
     for code in np.unique(characters.codes).tolist():
         if parse_cell(texts[code]) != characters.cells[code]:

@@ -16,9 +16,10 @@ from phylojax.io.files import WrongContentError
 from phylojax.io.matrix import NAMED_LINE, SymbolMatrix, read_named_rows, with_labels
 from phylojax.io.newick import assemble
 from phylojax.io.nexus import is_number
-from phylojax.io.syntax import IN_WORD, Passage, require_finished, statements
+from phylojax.io.syntax import IN_WORD, Passage, statements
 
-STATEMENT = re.compile(rf"(?:[^;']++|{IN_WORD}(?<![xt]read)'|'[^']*+')*+")
+STATEMENT = re.compile(rf"(?>[^;']++|{IN_WORD}(?<![xt]read)'|'[^']*+')*+")
+ENDING = re.compile(r"\s*+(?:proc[^;]*+|\x1a)?", re.IGNORECASE)
 COMMAND = re.compile(r"\s*+([A-Za-z]*+)\s*+(?:'[^']*+')?")
 SHAPE = re.compile(r"\s*+([1-9][0-9]{0,15})\s++([1-9][0-9]{0,15})(?!\S)")
 SECTION = re.compile(r"&[ \t]*+(?:\[([^\]\n]*+)\])?")
@@ -68,13 +69,10 @@ def trees(blocks: Iterable[str]) -> Iterator[Callable[[], Tree]]:
 
 def _commands(blocks: Iterable[str]) -> Iterator[tuple[str, Passage]]:
     """Each command's name, and what follows the name and any quoted title."""
-    for statement in statements(blocks, STATEMENT):
+    for statement in statements(blocks, STATEMENT, ENDING):
         start = COMMAND.match(statement.text)
         assert start, "the pattern matches any text"
-        name = start[1].lower()
-        if not name.startswith("proc"):
-            require_finished(statement, STATEMENT)
-        yield name, statement.after(start.end())
+        yield start[1].lower(), statement.after(start.end())
 
 
 def _datatype(source: Passage, text: str, default: str) -> str:

@@ -2,18 +2,16 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from phylojax.data import Tree
-from phylojax.data.names import made_unique, quoted
-from phylojax.errors import InputError
+from phylojax.data.names import made_unique
+from phylojax.io.annotations import Annotations, per_node
+from phylojax.io.ete import as_tree
 from phylojax.io.files import FilePath, write_file
-
-Annotations = Mapping[str, Sequence[Any] | np.ndarray]
 
 PLAIN_NAME = re.compile(r"[A-Za-z0-9_.]*")
 UNSAFE_IN_KEY = re.compile(r"[^\w.%+-]")
@@ -22,6 +20,7 @@ UNSAFE_IN_VALUE = re.compile(r"""[\[\]{}"'\\;,=\x00-\x1f\x7f]""")
 
 def format_newick(tree: Tree) -> str:
     """The tree as one line of Newick, with lengths at full precision."""
+    tree = as_tree(tree)
     return _newick(tree, list(map(_name, tree.labels)), [""] * tree.num_nodes) + "\n"
 
 
@@ -30,6 +29,7 @@ def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
 
     None and NaN are left out. Punctuation that would end a key or a value becomes "_".
     """
+    tree = as_tree(tree)
     names = list(map(_name, tree.labels))
     taxa = [names[tip] for tip in tree.tips.tolist()]
     for number, tip in enumerate(tree.tips.tolist(), start=1):
@@ -56,21 +56,6 @@ def write_tree(tree: Tree, path: FilePath, annotations: Annotations | None = Non
     """Write NEXUS if there are annotations or the suffix is .nex, .nexus or .nxs; else Newick."""
     is_nexus = annotations or Path(path).suffix.lower() in (".nex", ".nexus", ".nxs")
     write_file(path, format_nexus(tree, annotations) if is_nexus else format_newick(tree))
-
-
-def per_node(tree: Tree, annotations: Annotations | None) -> dict[str, list[Any]]:
-    """The annotations as lists of Python values, checked to have one for each node."""
-    lists = {str(key): as_list(values) for key, values in (annotations or {}).items()}
-    for key, values in lists.items():
-        if len(values) != tree.num_nodes:
-            raise InputError(
-                f"The annotation {quoted(key)} has {len(values)} values for {tree.num_nodes} nodes."
-            )
-    return lists
-
-
-def as_list(values: Any) -> list[Any]:
-    return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
 def _name(label: str) -> str:

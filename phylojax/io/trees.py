@@ -12,7 +12,7 @@ from phylojax.io import nexus_trees, tnt
 from phylojax.io.files import FilePath, WrongContentError, reading
 from phylojax.io.formats import identify
 from phylojax.io.newick import parse_tree
-from phylojax.io.syntax import ONLY_SPACE, require_finished, statements
+from phylojax.io.syntax import ONLY_SPACE, statements
 
 # Calling one parses a tree, so that trees which are skipped cost little.
 UnparsedTree = Callable[[], Tree]
@@ -103,6 +103,5 @@ def _unparsed_trees(blocks: Iterator[bytes]) -> Iterator[UnparsedTree]:
 
 def _newick_trees(blocks: Iterator[str]) -> Iterator[UnparsedTree]:
     for statement in statements(blocks):
-        require_finished(statement)
         if not ONLY_SPACE.fullmatch(statement.text, 0, len(statement.text) - 1):
             yield partial(parse_tree, statement)
