@@ -24,10 +24,11 @@ COLUMNS_AT_ONCE = 64
 MOST_UNDECLARED_STATES = 50
 LONG_NUMBER = re.compile(r"\s*[1-9][0-9]+(?:\.0*)?\s*")
 COMMA_NUMBER = re.compile(r"-?[0-9]+(?:[,;] ?[0-9]+)+")
+JOINER = re.compile(r" ?(?:[,;+]|(?<=[0-9])-) ?| and ")
 SPREADSHEET_DAMAGE = re.compile(
     r"\d{4}-\d\d-\d\d.*|\d\d?-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|#[A-Z/0]+[!?]"
 )
-PERHAPS_MISSING = re.compile(r"(?i)unknown|uncertain|no data|n\.[ad]\.?|-999+|.*\?")
+PERHAPS_MISSING = re.compile(r"(?i)unknown|uncertain|no data|inapplicable|n\.[ad]\.?|-999+|.*\?.*")
 
 
 class Column(NamedTuple):
@@ -126,6 +127,9 @@ def doubt_about(states: Sequence[str], num_scored: int) -> str:
         )
     if any(map(COMMA_NUMBER.fullmatch, states)):
         return "has a value like 0,1 that may be a decimal or two states: write 0.1 or 0&1"
+    for state in filter(JOINER.search, states):
+        if set(JOINER.split(state)) <= set(states):
+            return f"has {quoted(state)}, which may be one state or a choice: for that, use &"
     if any(map(ZERO_PADDED.fullmatch, numbers)) and any(len(number) == 1 for number in numbers):
         return "has a value like 01 that may be a number or two states: write 1 or 0&1"
     if any(map(SPREADSHEET_DAMAGE.fullmatch, states)):

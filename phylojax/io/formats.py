@@ -21,7 +21,11 @@ UNREADABLE = {
 SIGNATURES = {
     "nexus": rf"{SPACE}(?:#\s?NEXUS|BEGIN\s++\w++\s*+;)",
     "fasta": r"\s*+>",
-    "phylip": r"\s*+(?:[2-9]|[1-9]\d++)[ \t]++[1-9]\d*+(?>[ \t]++[A-Z]++)*+[ \t]*+\n",
+    # The lookahead leaves out a table whose taxa are numbers.
+    "phylip": (
+        r"\s*+(?:[2-9]|[1-9]\d++)[ \t]++[1-9]\d*+(?>[ \t]++[A-Z]++)*+[ \t]*+\n"
+        r"(?!\s*+\d++[ \t]++\d{1,3}\n)"
+    ),
     # The lookahead leaves out a table's title such as "(draft)".
     "newick": rf"{SPACE}\((?!\w[\w ]*+\)(?![^\s;]*+;))",
     "tnt": r"(?s:.{0,20000}?)(?<![^\s;])[xt]read(?:\s*+'|\s++\(|\s++\d++\s++\d)",

@@ -110,16 +110,19 @@ def _separator(text: str) -> str:
     sample = (line[0][:SAMPLED_LENGTH] for line in islice(DATA_LINE.finditer(text), SAMPLED_LINES))
     lines = [ENCLOSED.sub("x", line).strip(" ") for line in sample]
     reach = {mark: sum(mark in line for line in lines) for mark in "\t;, |"}
-    if reach["\t"] and all("\t" in line or " " in line for line in lines[1:]):
-        spaced = {len(line.split()) for line in lines[1:]}
-        tabbed = {len(line.rstrip().split("\t")) for line in lines[1:]}
-        if len(spaced) == 1 < len(tabbed) and not any(map(reach.get, ";,")):
-            return " "  # Columns lined up by eye, with any mix of tabs and spaces.
+    if _is_lined_up_by_eye(lines) and not reach[";"] and not reach[","]:
+        return " "
     best = max("\t;,", key=reach.__getitem__)
     if reach[best] and (2 * reach[best] >= len(lines) or best in lines[-1]):
         return best
     is_padded = all(re.search(r"\s\||\|\s", line) for line in lines[-2:])
     return "|" if reach["|"] > reach[" "] or (reach["|"] and is_padded) else " "
+
+
+def _is_lined_up_by_eye(lines: list[str]) -> bool:
+    """Whether the lines have equally many words, but unequal numbers of tabs."""
+    words, tabs = {len(line.split()) for line in lines}, {line.count("\t") for line in lines}
+    return len(words) == 1 < len(tabs)
 
 
 def _lines(text: str) -> Iterator[str]:

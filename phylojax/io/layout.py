@@ -22,7 +22,7 @@ def headers_and_rows(grid: Grid, header: bool | None) -> tuple[list[str], Grid]:
     """The headers as far as the file gives them, and the rows of data."""
     grid = _without_comments(grid)
     if len(grid) > 1:
-        start = 0 if _lacks_corner(grid) and _is_word(grid.row(0)[0]) else _first_table_row(grid)
+        start = 0 if _is_one_word_header(grid) else _first_table_row(grid)
         stop = _end_of_table(grid, start)
         _note_skipped(grid[:start], "above the table")
         _note_skipped(grid[stop:], "below the table")
@@ -81,12 +81,12 @@ def _first_table_row(grid: Grid) -> int:
     top = range(min(MOST_TITLES, len(grid) - 1))
     width = int(np.median(grid.widths[-SAMPLED:]))
     names_column = int(np.argmax(grid.entries[len(grid) // 2] != EMPTY))
-    for row in top:
-        has_width = not grid.is_spaced or grid.widths[row] in grid.widths[row + 1 :]
-        is_header = _is_name_header(grid.row(row)[names_column]) and not _is_lone(grid, row)
-        if is_header and has_width:
-            return row
     start = next((row for row in top if not _is_title(grid, row, width, names_column)), len(top))
+    headed = [row for row in top if _heads_names(grid, row, names_column)]
+    for row in headed:
+        is_outdone = row + 1 in headed and grid.row(row + 1) != grid.row(row)
+        if not is_outdone and (row <= start or False not in _votes(grid[row:])):
+            return row
     # Lone names above a table without a header are taxa whose cells are empty.
     if start and not grid.is_spaced and not _has_header(grid[start:])[0]:
         follows = np.diff(grid.lines[: start + 1]) == 1
@@ -95,7 +95,14 @@ def _first_table_row(grid: Grid) -> int:
     return start
 
 
+def _heads_names(grid: Grid, row: int, names_column: int) -> bool:
+    has_width = not grid.is_spaced or grid.widths[row] in grid.widths[row + 1 :]
+    return has_width and _is_name_header(grid.row(row)[names_column]) and not _is_lone(grid, row)
+
+
 def _is_title(grid: Grid, row: int, width: int, names_column: int) -> bool:
+    if grid.separator and grid.widths[row] != width and grid.lines[row + 1] > grid.lines[row] + 1:
+        return not np.all(np.diff(grid.lines) > 1) or _is_lone(grid, row)
     if not grid.is_spaced:
         return _is_lone(grid, row) and bool(grid.entries[row, : names_column + 1].any())
     others = "".join(grid.row(row)[1:])
@@ -106,8 +113,9 @@ def _is_lone(grid: Grid, row: int) -> bool:
     return bool(np.count_nonzero(grid.entries[row]) == 1)
 
 
-def _is_word(text: str) -> bool:
-    return len(text.split()) == 1
+def _is_one_word_header(grid: Grid) -> bool:
+    """Whether the first line is R's header for a single column, and so no title."""
+    return len(" ".join(grid.row(0)).split()) == 1 and _lacks_corner(grid)
 
 
 def _end_of_table(grid: Grid, start: int) -> int:
@@ -140,13 +148,13 @@ def _lacks_corner(grid: Grid) -> bool:
 def _has_header(grid: Grid) -> tuple[bool, bool]:
     """Whether the first row is a header, and whether that is clear."""
     first, below = grid.row(0), grid[1:SAMPLED]
-    names_column, *columns = grid[:SAMPLED].filled_columns()[:SAMPLED_COLUMNS]
+    names_column, *columns = grid[:SAMPLED].filled_columns()
     corner = first[names_column]
     if not corner or _is_name_header(corner):
         return True, True
     if _is_lone(grid, 0):
         return False, True
-    votes = {_is_heading(first[column], set(below.column(column))) for column in columns}
+    votes = _votes(grid)
     # One plain word could be anything, but "Homo sapiens" among binomials is a taxon.
     if _shape(corner) in set(map(_shape, below.column(names_column))) - {"a", "Aa", "A"}:
         return False, True not in votes
@@ -156,6 +164,13 @@ def _has_header(grid: Grid) -> tuple[bool, bool]:
     if votes - {None} in ({True}, {False}):
         return True in votes, True
     return True, False
+
+
+def _votes(grid: Grid) -> set[bool | None]:
+    """What the columns of characters say about whether the first row is a header."""
+    first, below = grid.row(0), grid[1:SAMPLED]
+    columns = grid[:SAMPLED].filled_columns()[1:SAMPLED_COLUMNS]
+    return {_is_heading(first[column], set(below.column(column))) for column in columns}
 
 
 def _is_heading(text: str, others: set[str]) -> bool | None:

@@ -32,7 +32,7 @@ class Command(NamedTuple):
 
     def settings(self) -> dict[str, str]:
         """The `KEY=value` pairs, with keys in lower case. A key alone has the value "yes"."""
-        setting = r"""([^\s=;]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\w*+\s*+\([^()]*+\)|[^\s;]*+))?"""
+        setting = r"""([^\s=;,]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\w*+\s*+\([^()]*+\)|[^\s;,]*+))?"""
         pairs = re.findall(setting, " ".join(self.words("=")))
         return {key.lower(): unquoted(value or "yes") for key, value in pairs}
 

@@ -13,7 +13,7 @@ from phylojax.io.layout import headers_and_rows, is_names, is_row_numbers, is_ta
 from phylojax.io.table_writer import unguarded
 
 # What R and pandas call a column of row numbers.
-ROW_NUMBER_HEADERS = ("", "#", "x", "...1", "unnamed: 0", "index")
+ROW_NUMBER_HEADERS = ("", "#", "X", "...1", "Unnamed: 0", "index")
 
 
 def read(grid: Grid, header: bool | None, taxon_column: str | None) -> Characters:
@@ -87,7 +87,7 @@ def _split_columns(
 ) -> tuple[int, list[int]]:
     """The column of taxon names, and the columns of characters."""
     first, *others = used
-    may_be_numbers = any(headers) and headers[first].casefold() in ROW_NUMBER_HEADERS
+    may_be_numbers = any(headers) and headers[first] in ROW_NUMBER_HEADERS
     is_numbered = may_be_numbers and len(others) > 1 and is_row_numbers(grid, first)
     headed = next((index for index in used if is_taxon_header(headers[index])), first)
     if requested is not None:

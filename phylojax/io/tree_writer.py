@@ -13,7 +13,9 @@ from phylojax.io.annotations import Annotations, per_node
 from phylojax.io.ete import as_tree
 from phylojax.io.files import FilePath, write_file
 
-PLAIN_NAME = re.compile(r"[A-Za-z0-9_.]*")
+# Names are quoted only where they must be, since ape keeps the quotes as part of a Newick name.
+PLAIN_IN_NEWICK = re.compile(r"[\w.|/+-]*")
+PLAIN_IN_NEXUS = re.compile(r"[A-Za-z0-9_.]*")
 UNSAFE_IN_KEY = re.compile(r"[^\w.%+-]")
 UNSAFE_IN_VALUE = re.compile(r"""[\[\]{}"'\\;,=\x00-\x1f\x7f]""")
 
@@ -21,7 +23,7 @@ UNSAFE_IN_VALUE = re.compile(r"""[\[\]{}"'\\;,=\x00-\x1f\x7f]""")
 def format_newick(tree: Tree) -> str:
     """The tree as one line of Newick, with lengths at full precision."""
     tree = as_tree(tree)
-    return _newick(tree, list(map(_name, tree.labels)), [""] * tree.num_nodes) + "\n"
+    return _newick(tree, _names(tree, PLAIN_IN_NEWICK), [""] * tree.num_nodes) + "\n"
 
 
 def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
@@ -30,7 +32,7 @@ def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
     None and NaN are left out. Punctuation that would end a key or a value becomes "_".
     """
     tree = as_tree(tree)
-    names = list(map(_name, tree.labels))
+    names = _names(tree, PLAIN_IN_NEXUS)
     taxa = [names[tip] for tip in tree.tips.tolist()]
     for number, tip in enumerate(tree.tips.tolist(), start=1):
         names[tip] = str(number)
@@ -58,8 +60,11 @@ def write_tree(tree: Tree, path: FilePath, annotations: Annotations | None = Non
     write_file(path, format_nexus(tree, annotations) if is_nexus else format_newick(tree))
 
 
-def _name(label: str) -> str:
-    return label if PLAIN_NAME.fullmatch(label) else "'" + label.replace("'", "''") + "'"
+def _names(tree: Tree, plain: re.Pattern[str]) -> list[str]:
+    return [
+        label if plain.fullmatch(label) else "'" + label.replace("'", "''") + "'"
+        for label in tree.labels
+    ]
 
 
 def _comments(tree: Tree, annotations: Annotations | None) -> list[str]:

@@ -115,6 +115,8 @@ def test_characters_are_chosen_by_name():
         (range(500), "measurements"),
         (["0", "0,1"], "decimal or two states"),
         (["0", "1", "01"], "number or two states"),
+        (["red", "blue", "red, blue"], "one state or a choice"),
+        (["0", "1", "0+1"], "one state or a choice"),
         (["1", "2-Jan"], "date"),
         (["1", "#DIV/0!"], "error code"),
         (["red", "Unknown"], "no data"),

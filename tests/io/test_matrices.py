@@ -27,7 +27,7 @@ def nexus(matrix=MATRIX, options="", commands="", after="", size="ntax=2 nchar=4
         nexus("[1 2\n]a 01[it's]2?\nb [x] 0(1,2)-1 [4]"),
         nexus("a\n01\n2?\nb 0\n{12}-1"),
         nexus("a 01\nb 0(12)\n\nb -1\na 2?", "interleave"),
-        nexus("a 012?\nb .(12)-1", "matchchar=."),
+        nexus("a 012?\nb .(12)-1", "matchchar=., gap=-", size="ntax=2, nchar=4"),
         nexus("a 012N\nb 0x*1", 'missing=n gap=* symbols="0~2" equate="x=(12)"'),
         "#NEXUS begin taxa; taxlabels a b; end;" + nexus("1 012?\n2 0(12)-1", size="nchar=4")[6:],
         "#NEXUS begin taxa; taxlabels a b; end;"

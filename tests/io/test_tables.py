@@ -3,10 +3,12 @@ import io
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from phylojax.errors import InputError, InputWarning
 from phylojax.io import read_characters
-from tests.data.examples import rows
+from tests.data.examples import rows, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::phylojax.errors.InputWarning")
 
@@ -34,6 +36,8 @@ FORMS = {
     "commented header": "# made by hand\n#" + CLEAN,
     "title": "Traits of some plants\n\n" + CLEAN,
     "titles": "Species scored in spring\nSource: herbarium, 2020\n" + CLEAN,
+    "title like a header": "Species,list\n" + CLEAN,
+    "dated": "Exported,2020\n\n" + CLEAN.replace("taxon", "Plant"),
     "title and other corner": "Traits\n" + CLEAN.replace("taxon", "Plant"),
     "row numbers": HEADER + "".join(f"{n},{line}" for n, line in enumerate(BODY, start=1)),
     "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),
@@ -96,6 +100,10 @@ def test_files_as_programs_save_them(saved, content):
         ("My title\na,0\nb,1\nc,0\n", ["0"]),
         ("a 0 1\nb 1\nc 0\n", ["0&1"]),
         ("a|x\t(1 2)\nb|x\t1\nc|x\t2\n", ["1&2"]),
+        ("10 1\n11 0\n12 1\n", ["1"]),
+        ("sp1,0\nsp,1\nsp3,1\n", ["0"]),
+        ("taxon\tx\ty\nA b\t0\t\nc\t1\t1\nd\t1\t1\n", ["0", "?"]),
+        ("taxon\tx\ty\na\t\t0\nb\t1\t\nc\t1\t\n", ["?", "0"]),
         ("1,0\n2,1\n3,1\n", ["0"]),
         ('"x"\n"a" 0\n"b" 1\n"c" 1\n', ["0"]),
         ("taxon,1,2\na,0,1\nb,1,2\nc,1,1\n", ["0", "1"]),
@@ -105,6 +113,18 @@ def test_files_as_programs_save_them(saved, content):
 def test_no_taxon_is_taken_for_a_header_nor_a_header_for_a_taxon(saved, text, first):
     found = list(rows(read_characters(saved(text))).values())
     assert (len(found), found[0]) == (3, first)
+
+
+@seeded(150)
+@given(st.data(), st.sampled_from(",;\t"), st.booleans())
+def test_random_tables_keep_every_cell_in_its_place(saved, data, separator, has_header):
+    width = data.draw(st.integers(1, 3))
+    cell = st.sampled_from(["0", "1", "", "?", "0&1", "dark red", "blue"])
+    table = data.draw(st.lists(st.lists(cell, min_size=width, max_size=width), min_size=2))
+    named = {f"Aus b{number}": row for number, row in enumerate([*table, ["0"] * width])}
+    lines = [["taxon", *"xyz"[:width]]] * has_header + [[name, *row] for name, row in named.items()]
+    found = read_characters(saved("".join(separator.join(line) + "\n" for line in lines)))
+    assert rows(found) == {name: [cell or "?" for cell in row] for name, row in named.items()}
 
 
 def test_an_unclear_first_row_is_reported_and_can_be_settled(saved):
