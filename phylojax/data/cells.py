@@ -143,4 +143,5 @@ def respellings(uses: Mapping[str, int], declared: Collection[str] = ()) -> dict
 
 
 def _spelling_key(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).replace("_", "").replace(" ", "").casefold()
+    plain = unicodedata.normalize("NFKC", word).removesuffix(".")
+    return plain.replace("_", "").replace(" ", "").casefold()

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import islice
 
+import numpy as np
+
 from phylojax.errors import InputWarning
 
 LONGEST_SHOWN = 80
@@ -44,7 +46,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def repeated(names: Collection[str]) -> list[str]:
-    if len(set(names)) == len(names):
+    # For a million names, sorted hashes take a fraction of a set's time and memory.
+    hashes = np.sort(np.fromiter(map(hash, names), np.int64, len(names)))
+    if np.all(hashes[1:] != hashes[:-1]):
         return []
     return [name for name, count in Counter(names).items() if count > 1]
 

@@ -21,8 +21,8 @@ TOKEN = re.compile(rf"{SPACE}({LABEL}|){SPACE}(?::{SPACE}({LENGTH}){SPACE})?(.|\
 # The same, twice as fast, for text without spaces, quotes or comments.
 PLAIN_TEXT = re.compile(r"[!#-&(-Z\\^-~]*+")
 PLAIN_TOKEN = re.compile(r"([^(),:;]*+)(?::([^(),:;_]++))?(.|\Z)")
-# Up to about a megabyte, ending at a comma between two nodes.
-STRETCH = re.compile(rf"""(?>[^'"\[]{{1,256}}+|{OPAQUE}){{0,4096}}+(?>[^,'"\[]++|{OPAQUE})*+,?""")
+# Up to about 256 kB, ending at a comma between two nodes.
+STRETCH = re.compile(rf"""(?>[^'"\[]{{1,256}}+|{OPAQUE}){{0,1024}}+(?>[^,'"\[]++|{OPAQUE})*+,?""")
 NOT_A_MARK = re.compile(r"[^(),;]")
 OPEN, CLOSE, END = b"();"
 
@@ -128,19 +128,27 @@ def _is_finite(text: str) -> bool:
 def _link(statement: Passage, marks: np.ndarray) -> np.ndarray:
     """Each node's parent. Every mark but "(" ends a node, so the nodes are in postorder."""
     opens, closes = marks == OPEN, marks == CLOSE
-    steps = opens.astype(np.int32) - closes
-    depths = np.cumsum(steps, dtype=np.int32) - steps
+    depths = _checked_depths(statement, marks)[~opens]
+    # Sorted by depth, siblings stand together. The last is followed by ")" and then the parent.
+    children = np.argsort(depths[:-1], kind="stable").astype(np.int32)
+    is_last = closes[~opens][children]
+    parent = np.full(len(children) + 1, -1, np.int32)
+    parent[children] = (children[is_last] + 1)[np.cumsum(is_last, dtype=np.int32) - is_last]
+    return parent
+
+
+def _checked_depths(statement: Passage, marks: np.ndarray) -> np.ndarray:
+    """How many brackets are open before each mark."""
+    opens, closes = marks == OPEN, marks == CLOSE
+    steps = opens.astype(np.int8) - closes
+    depths = np.cumsum(steps, dtype=np.int32)
+    depths -= steps
     misplaced = np.where(marks == END, depths > 0, (depths <= 0) & ~opens)
     misplaced[1:] |= closes[:-1] & opens[1:]
     if misplaced.any():
         tokens = TOKEN.finditer(statement.text)
         raise _unexpected(statement, next(islice(tokens, int(np.argmax(misplaced)), None)))
-    # Sorted by depth, siblings stand together. The last is followed by ")" and then the parent.
-    children = np.argsort(depths[~opens][:-1], kind="stable")
-    is_last = closes[~opens][children]
-    parent = np.full(len(children) + 1, -1, np.int32)
-    parent[children] = (children[is_last] + 1)[np.cumsum(is_last) - is_last]
-    return parent
+    return depths
 
 
 def _unexpected(statement: Passage, token: re.Match[str]) -> InputError:

@@ -5,7 +5,7 @@ A group is repeated as `(?>...)*+`, because Python before 3.11.5 mismatches `(?:
 """
 
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from phylojax.data import limits
@@ -81,17 +81,17 @@ def statements(
         limits.require_within(len(rest.text) + size, limits.MAX_TEXT_BYTES, "bytes before a ';'")
         # Scanning again only once the text has doubled keeps a huge tree linear.
         if size >= len(rest.text) and ";" in block:
-            rest = yield from _finished(rest, pending, body)
+            *finished, rest = _split(rest, pending, body)
+            yield from finished
             size = 0
-    rest = yield from _finished(rest, pending, body)
+    *finished, rest = _split(rest, pending, body)
+    yield from finished
     if not ending.fullmatch(rest.text):
         raise _unfinished(rest, end_of(body, rest.text))
 
 
-def _finished(
-    rest: Passage, pending: list[str], body: re.Pattern[str]
-) -> Generator[Passage, None, Passage]:
-    """Yield the whole statements in `rest` and `pending`, and return what is left."""
+def _split(rest: Passage, pending: list[str], body: re.Pattern[str]) -> Iterator[Passage]:
+    """The whole statements in `rest` and `pending`, which is emptied, and then what is left."""
     text, line, column = "".join([rest.text, *pending]), rest.line, rest.column
     pending.clear()
     start = 0
@@ -100,7 +100,7 @@ def _finished(
         yield statement
         line, column = statement.locate(len(statement.text))
         start = end + 1
-    return Passage(text[start:], line, column)
+    yield Passage(text[start:], line, column)
 
 
 def _unfinished(rest: Passage, stop: int) -> InputError:

@@ -42,7 +42,7 @@ FORMS = {
     "row numbers": HEADER + "".join(f"{n},{line}" for n, line in enumerate(BODY, start=1)),
     "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),
     "repeated header": HEADER + BODY[0] + HEADER + "".join(BODY[1:]),
-    "spellings": CLEAN.replace("woody,10", "Woody,10.0").replace("?", "NA"),
+    "spellings": CLEAN.replace("woody,10", "Woody.,10.0").replace("?", "NA"),
     "taxa last": "habit,count,Species\nwoody,10,Aus_bus\nherb,?,Aus_cus\nwoody,9&10,Isoëtes_dus",
 }
 
