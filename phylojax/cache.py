@@ -1,0 +1,35 @@
+"""Keeps compiled programs on disk, since compiling is most of the wait for a small problem."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+from platformdirs import user_cache_dir
+
+MAX_BYTES = 256 * 2**20
+
+
+@cache
+def use_compilation_cache() -> None:
+    """Turn on JAX's persistent cache, unless the user has their own or has turned ours off."""
+    location = os.environ.get("PHYLOJAX_CACHE_DIR", user_cache_dir("phylojax"))
+    if jax.config.jax_compilation_cache_dir or not location or not _make_private(Path(location)):
+        return
+    jax.config.update("jax_compilation_cache_dir", location)
+    jax.config.update("jax_compilation_cache_max_size", MAX_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # JAX settles whether there is a cache at its first compilation, which may have passed.
+    compilation_cache.reset_cache()
+
+
+def _make_private(directory: Path) -> bool:
+    """Whoever can write to the cache can run code as us, so it is ours alone or is not used."""
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = directory.stat()
+    except OSError:
+        return False
+    is_ours = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+    return is_ours and os.access(directory, os.W_OK)

@@ -1,0 +1,61 @@
+"""Loops that XLA's CPU back end compiles whole, and the indexing that keeps them free of copies."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_batching import sequential_vmap
+from jax.experimental.scheduling_groups import xla_metadata_call
+
+Result = TypeVar("Result")
+
+
+def run(function: Callable[..., Result], *arguments: Any, fused: bool) -> Result:
+    """`function(*arguments)`, as one native kernel if `fused`. It must close over no arrays.
+
+    Left alone, the CPU back end dispatches each operation of a loop body separately, which is
+    ten times slower. The attribute that prevents it is experimental, and aborts the process on
+    what it does not support: scatters, sorts, large reductions, and arguments that go unused.
+    """
+    if not fused:
+        return function(*arguments)
+
+    def touch_every_argument(*arguments: Any) -> tuple[Result, list[Array]]:
+        return function(*arguments), [leaf.ravel()[0] for leaf in jax.tree.leaves(arguments)]
+
+    kernel = xla_metadata_call(touch_every_argument, xla_cpu_small_call="true", inlineable="false")
+
+    # Batching would bring in scatters, and on a CPU it is slower than taking items in turn.
+    @sequential_vmap
+    def call(*arguments: Any) -> Result:
+        # The barriers stop constants from replacing arguments, and the touches from being dropped.
+        return lax.optimization_barrier(kernel(*lax.optimization_barrier(arguments)))[0]
+
+    return call(*arguments)
+
+
+def settle(values: Result, fused: bool) -> Result:
+    """`values`, computed once here. XLA would otherwise redo them for each element of each use."""
+    return xla_metadata_call(lambda same: same, inlineable="false")(values) if fused else values
+
+
+def row(array: Array, index: Array | int) -> Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def set_row(array: Array, index: Array | int, value: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+
+
+def window(array: Array, start: Array, width: int, axis: int = 0) -> Array:
+    return lax.dynamic_slice_in_dim(array, start, width, axis, allow_negative_indices=False)
+
+
+def set_window(array: Array, start: Array, values: Array, axis: int = 0) -> Array:
+    return lax.dynamic_update_slice_in_dim(array, values, start, axis, allow_negative_indices=False)
+
+
+def take(array: Array, indices: Array) -> Array:
+    return jnp.asarray(array).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,0 +1,67 @@
+"""Vectors with a separate binary exponent, so that pruning neither underflows nor rounds."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from .lanes import largest
+
+_BIAS, _FRACTION_BITS = 1023, 52
+_FAR_BELOW = -1e300
+
+
+class Scaled(NamedTuple):
+    """`mantissa * 2**exponent`, states first. The exponent is shared, or one for each state.
+
+    Exponents are piecewise constant, so every derivative is that of the mantissa.
+    """
+
+    mantissa: Array
+    exponent: Array
+
+    @property
+    def per_state(self) -> bool:
+        return len(self.exponent) > 1
+
+    def normalised(self) -> "Scaled":
+        """The same numbers, with mantissas of about 1."""
+        factor, shift = self.normaliser()
+        return Scaled(self.mantissa * factor, self.exponent + shift)
+
+    def normaliser(self) -> tuple[Array, Array]:
+        """What `normalised` multiplies the mantissas by, and what it adds to the exponents."""
+        size = lax.stop_gradient(self.mantissa)
+        if not self.per_state:
+            size = largest(size, 0)
+        bits = lax.bitcast_convert_type(size, np.int64) >> _FRACTION_BITS
+        shift = jnp.where(size > 0, bits.astype(np.int32) - _BIAS, 0)
+        return power_of_two(-shift), shift
+
+    def log_sum(self, weights: Array) -> Array:
+        """The log of the weighted sum over states."""
+        factors, exponent = self.aligned((weights > 0)[None])
+        return jnp.log((weights * factors[0] * self.mantissa).sum(0)) + exponent[0] * np.log(2)
+
+    def proportions(self) -> Array:
+        """Each state's share of the sum."""
+        terms = self.aligned(np.True_)[0][0] * self.mantissa
+        return terms / terms.sum(0)
+
+    def aligned(self, wanted: ArrayLike) -> tuple[Array, Array]:
+        """For sums over the states that each row of the mask `wanted` picks: the factor by which
+        each mantissa enters each sum, and the sums' exponents."""
+        live = (self.mantissa[None] > 0) & wanted
+        exponent = largest(jnp.where(live, self.exponent[None], _FAR_BELOW), 1)
+        exponent = jnp.where(exponent > _FAR_BELOW, exponent, largest(self.exponent, 0))
+        # Only terms that are zero can exceed their sum; the cap keeps their derivatives finite.
+        gap = jnp.clip(self.exponent[None] - exponent, -_BIAS, 256)
+        return power_of_two(gap.astype(np.int32)), exponent[:, 0]
+
+
+def power_of_two(exponent: Array) -> Array:
+    """Exact, and much cheaper than `ldexp`. The lowest exponent, -1023, gives zero."""
+    bits = (exponent + _BIAS).astype(np.int64) << _FRACTION_BITS
+    return lax.bitcast_convert_type(bits, np.float64)

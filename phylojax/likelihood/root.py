@@ -1,0 +1,107 @@
+"""What is assumed about the state at the root."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..arrays import namespace
+from ..data.cells import state_name
+from ..data.names import listing, quoted
+from ..engine import Scaled
+from ..errors import InputError
+from ..models import Model, Parameter
+from ..models.parameters import Share, Values
+from .chains import stationary_distribution
+
+RootLike = str | int | Mapping[Any, float]
+"""One of `KINDS`, the name of a state, or probabilities by state."""
+
+KINDS = "equal", "stationary", "fitzjohn", "estimated"
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Root:
+    kind: str = field(metadata={"static": True})
+    """One of `KINDS`, or "given"."""
+    states: tuple[str, ...] = field(metadata={"static": True})
+    given: Any
+    """The probabilities of an equal or given root. For other kinds they are equal, and unused."""
+
+    @classmethod
+    def of(cls, root: RootLike, model: Model) -> "Root":
+        if isinstance(root, str) and root.lower() in KINDS:
+            return cls(root.lower(), model.states, np.full(len(model.states), 1 / len(model.states)))
+        if isinstance(root, str | int | np.integer):
+            root = {root: 1.0}
+        if not hasattr(root, "items"):
+            example = dict.fromkeys(model.observed_states[:2], 0.5)
+            raise InputError(f"Give the root's probabilities by state, as in root={example}.")
+        return cls("given", model.states, _given_probabilities(root, model))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """An estimated root has the probability of each state but the first."""
+        if self.kind != "estimated":
+            return ()
+        domain = Share("root", len(self.states))
+        return tuple(Parameter(f"root:{state}", domain) for state in self.states[1:])
+
+    def describe(self) -> str | dict[str, float]:
+        """What `Root.of` would need to make this root again."""
+        if self.kind != "given":
+            return self.kind
+        return dict(zip(self.states, np.asarray(self.given).tolist(), strict=True))
+
+    def prior(self, values: Values, rate_matrix: Array) -> Any:
+        """The probability of each state. FitzJohn's root has none, as it depends on the data."""
+        if self.kind == "stationary":
+            return stationary_distribution(rate_matrix)
+        if self.kind == "estimated":
+            xp = namespace(values)
+            others = xp.asarray([values[parameter.name] for parameter in self.parameters])
+            first = 1 - others.sum(keepdims=True)
+            # Shares that add up to 1 may pass it by rounding. Any more is an error.
+            first = xp.where(first >= 0, first, xp.where(first > -1e-12, 0.0, xp.nan))
+            return xp.concatenate([first, others])
+        return self.given
+
+    def weights(self, values: Values, rate_matrix: Array, at_root: Scaled) -> Array:
+        """(state, character): what the likelihood in each state at the root is multiplied by."""
+        if self.kind == "fitzjohn":
+            return at_root.proportions()
+        return jnp.asarray(self.prior(values, rate_matrix))[:, None]
+
+    def relabelled(self, values: Values, old_states: tuple[int, ...]) -> dict[str, Any] | None:
+        """This root's parameters once states have swapped parts; None if it tells them apart."""
+        prior = np.asarray(self.prior(values, None) if self.parameters else self.given)  # type: ignore[arg-type]
+        moved = prior[list(old_states)]
+        if self.kind == "given" and (moved != prior).any():
+            return None
+        return {parameter.name: moved[i + 1] for i, parameter in enumerate(self.parameters)}
+
+
+def _given_probabilities(by_state: Mapping[Any, float], model: Model) -> np.ndarray:
+    """An observed state's probability is divided evenly among the hidden states behind it."""
+    given = {state_name(state): value for state, value in by_state.items()}
+    is_observed = all(state in model.emits for state in given)
+    names = np.array(model.emits if is_observed else model.states)
+    probabilities = np.zeros(len(names))
+    for state, value in given.items():
+        if state not in names:
+            raise InputError(
+                f"The root cannot be {quoted(state)}. It is one of {listing(KINDS)}, or one or more "
+                f"of the states {listing(model.observed_states)}"
+                + (f", or of {listing(model.states)}." if model.emits != model.states else ".")
+            )
+        if not 0 <= value <= 1:
+            raise InputError(f"The root's probability of {quoted(state)} is {value}, not 0 to 1.")
+        probabilities[names == state] = value / np.sum(names == state)
+    if abs(probabilities.sum() - 1) > 0.0101:  # Allows for rounding, as in three times 0.33.
+        raise InputError(f"The root's probabilities add up to {probabilities.sum():g}, not 1.")
+    return probabilities / probabilities.sum()

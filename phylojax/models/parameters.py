@@ -1,0 +1,237 @@
+"""Named parameters, and the domains that they live in.
+
+A domain maps search coordinates to values. Each of its limits is met at a finite coordinate, with
+zero slope, and the map folds back there. So an optimum on a limit is an ordinary smooth maximum,
+and a parameter that has touched a limit can leave it again.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ..arrays import namespace
+
+Values = Mapping[str, Any]
+"""Parameter values by name, on the natural scale."""
+
+
+class TreeScale(NamedTuple):
+    """What makes a rate fast or slow on a given tree, whatever its time unit."""
+
+    total_length: Any
+    mean_length: Any
+
+
+@dataclass(frozen=True)
+class Domain(ABC):
+    """The values that a number may take. `value` and `coordinate` are given, as one vector, all
+    the parameters that have this domain."""
+
+    is_elementwise: ClassVar[bool] = True
+    """Whether each value depends on its own coordinate alone."""
+
+    @abstractmethod
+    def value(self, coordinate: Any, scale: TreeScale) -> Any:
+        """The value at a search coordinate, which may be any real number."""
+
+    @abstractmethod
+    def coordinate(self, value: Any, scale: TreeScale) -> Any:
+        """The inverse of `value`. Values beyond the limits go to the limits."""
+
+    @abstractmethod
+    def typical(self, scale: TreeScale) -> Any:
+        """A value to start from when nothing is known."""
+
+    @abstractmethod
+    def contains(self, value: Any) -> bool:
+        """Whether the model is defined at this value."""
+
+    @property
+    @abstractmethod
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest values."""
+
+    @abstractmethod
+    def link(self, value: Any) -> Any:
+        """The value on the unbounded scale where its estimate is closest to normal."""
+
+    @abstractmethod
+    def unlink(self, linked: Any) -> Any:
+        """The inverse of `link`."""
+
+    def draw(self, rng: np.random.Generator, scale: TreeScale) -> Any:
+        """A random value to start a search from."""
+        return self.unlink(self.link(self.typical(scale)) + rng.normal(0, 1.5))
+
+
+@dataclass(frozen=True)
+class Positive(Domain):
+    """A positive number without a unit, such as a ratio of rates."""
+
+    def knees(self, scale: TreeScale) -> tuple[Any, Any]:
+        """Between these the search is logarithmic. Beyond them it closes in on the limits."""
+        return 1e-2, 1e2
+
+    def value(self, coordinate: Any, scale: TreeScale) -> Any:
+        xp = namespace(coordinate, scale)
+        centre, span = self._centre_and_span(scale)
+        folded = coordinate - 2 * span * xp.round(coordinate / (2 * span))
+        above, below = xp.sinh(folded) ** 2, xp.sinh(span - xp.abs(folded)) ** 2
+        return centre * (above + _FLOOR) / (below + _CEILING)
+
+    def coordinate(self, value: Any, scale: TreeScale) -> Any:
+        centre, span = self._centre_and_span(scale)
+        # In y = exp(2 coordinate), `value` is a ratio of two quadratics.
+        ratio, far = np.clip(value / centre, 0, 1e30), np.exp(2 * span)
+        a, c = 1 - ratio / far, 1 - ratio * far
+        b = 2 * _FLOOR - 1 + ratio * (1 - 2 * _CEILING)
+        with np.errstate(all="ignore"):
+            root = np.sqrt(b * b - a * c)
+            inside = np.log(np.where(b > 0, -c / (b + root), (root - b) / a)) / 2
+        lowest, highest = self.value(np.array([0, span]), scale)
+        return np.where(value <= lowest, 0, np.where(value >= highest, span, inside))
+
+    def typical(self, scale: TreeScale) -> Any:
+        return 1.0
+
+    def contains(self, value: Any) -> bool:
+        return bool(0 <= value < np.inf)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def link(self, value: Any) -> Any:
+        return np.log(value)
+
+    def unlink(self, linked: Any) -> Any:
+        return np.exp(linked)
+
+    def _centre_and_span(self, scale: TreeScale) -> tuple[Any, Any]:
+        xp, (low, high) = namespace(scale), self.knees(scale)
+        return xp.sqrt(low * high), xp.arcsinh((high / low) ** 0.25)
+
+
+import os
+_FLOOR, _CEILING = 1e-9, float(os.environ.get("CEIL",1e-4))
+"""The limits of a positive number are these factors beyond its knees."""
+
+
+@dataclass(frozen=True)
+class Rate(Positive):
+    """Events per unit of branch length."""
+
+    def knees(self, scale: TreeScale) -> tuple[Any, Any]:
+        return float(os.environ.get("K0",1)) / scale.total_length, float(os.environ.get("K1",100)) / scale.mean_length
+
+    def typical(self, scale: TreeScale) -> Any:
+        return 0.05 / scale.mean_length
+
+    def draw(self, rng: np.random.Generator, scale: TreeScale) -> Any:
+        """From about one event in the whole tree to several on every branch."""
+        return np.exp(rng.uniform(np.log(1 / scale.total_length), np.log(3 / scale.mean_length)))
+
+
+@dataclass(frozen=True)
+class Probability(Domain):
+    """A number from 0 to 1."""
+
+    def value(self, coordinate: Any, scale: TreeScale) -> Any:
+        return _MARGIN + (1 - 2 * _MARGIN) * namespace(coordinate).sin(coordinate) ** 2
+
+    def coordinate(self, value: Any, scale: TreeScale) -> Any:
+        return np.arcsin(np.sqrt(np.clip((value - _MARGIN) / (1 - 2 * _MARGIN), 0, 1)))
+
+    def typical(self, scale: TreeScale) -> Any:
+        return 0.5
+
+    def contains(self, value: Any) -> bool:
+        return bool(0 <= value <= 1)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def link(self, value: Any) -> Any:
+        return np.log(value) - np.log1p(-value)
+
+    def unlink(self, linked: Any) -> Any:
+        return (1 + np.tanh(linked / 2)) / 2
+
+
+_MARGIN = 1e-12
+
+
+@dataclass(frozen=True)
+class Share(Probability):
+    """One of the parts of a whole. The parameters are all the parts but one, which is the rest."""
+
+    whole: str
+    num_parts: int
+    is_elementwise = False
+
+    def value(self, coordinate: Any, scale: TreeScale) -> Any:
+        xp, taken = namespace(coordinate), super().value(coordinate, scale)
+        return taken * xp.concatenate([xp.ones(1), xp.cumprod(1 - taken[:-1])])
+
+    def coordinate(self, value: Any, scale: TreeScale) -> Any:
+        left = 1 - np.cumsum(value) + value
+        return super().coordinate(value / np.maximum(left, _MARGIN), scale)
+
+    def typical(self, scale: TreeScale) -> Any:
+        return 1 / self.num_parts
+
+    def draw(self, rng: np.random.Generator, scale: TreeScale) -> Any:
+        return rng.uniform(0.5, 1.0) / self.num_parts
+
+
+@dataclass(frozen=True)
+class Real(Domain):
+    """Any number, of about unit size."""
+
+    def value(self, coordinate: Any, scale: TreeScale) -> Any:
+        return coordinate
+
+    def coordinate(self, value: Any, scale: TreeScale) -> Any:
+        return value
+
+    def typical(self, scale: TreeScale) -> Any:
+        return 0.0
+
+    def contains(self, value: Any) -> bool:
+        return bool(np.isfinite(value))
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    def link(self, value: Any) -> Any:
+        return value
+
+    def unlink(self, linked: Any) -> Any:
+        return linked
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    domain: Domain = Rate()
+    initial: float | None = None
+    """Where a fit starts; by default, the domain's typical value."""
+
+
+def starting_values(parameters: Iterable[Parameter], scale: TreeScale) -> dict[str, float]:
+    """Each parameter's initial value, or else about its typical one. No two are quite equal, since
+    a gradient cannot tell apart hidden classes that are alike."""
+    return {
+        p.name: float(p.domain.typical(scale) / (1 + 0.5 * (i * _GOLDEN % 1)))
+        if p.initial is None
+        else p.initial
+        for i, p in enumerate(parameters)
+    }
+
+
+_GOLDEN = (5**0.5 - 1) / 2
