@@ -15,7 +15,8 @@ MAX_BYTES = 256 * 2**20
 def use_compilation_cache() -> None:
     """Turn on JAX's persistent cache, unless the user has their own or has turned ours off."""
     location = os.environ.get("PHYLOJAX_CACHE_DIR", user_cache_dir("phylojax"))
-    if jax.config.jax_compilation_cache_dir or not location or not _make_private(Path(location)):
+    has_own = jax.config.values["jax_compilation_cache_dir"]
+    if has_own or not location or not _make_private(Path(location)):
         return
     jax.config.update("jax_compilation_cache_dir", location)
     jax.config.update("jax_compilation_cache_max_size", MAX_BYTES)

@@ -17,6 +17,7 @@ from phylojax.data.matching import compare_names
 from phylojax.data.names import abridged, counted, listing, quoted, repeated
 from phylojax.io import count_trees, read_characters, read_tree
 from phylojax.io.files import WrongContentError
+from phylojax.tables import printable
 
 MOST_CHARACTERS_SHOWN = 12
 ULTRAMETRIC_TOLERANCE = 1e-5
@@ -45,7 +46,7 @@ def inspect(
 
 def _show(heading: str, lines: Iterator[str]) -> None:
     for line in heading, *(f"  {line}" for line in lines):
-        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+        print(printable(line))
     print()
 
 

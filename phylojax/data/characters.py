@@ -215,7 +215,9 @@ class Characters:
     def require_discrete(self) -> None:
         """Refuse to let a model take its states from a character that `doubts` lists."""
         for doubt in self.doubts().values():
-            raise InputError(f"{doubt} If these are its states, declare them with with_states().")
+            raise InputError(
+                f"{doubt} If these are its states, declare them (--states, or with_states())."
+            )
 
     @cached_property
     def _used(self) -> list[int]:

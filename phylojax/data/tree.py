@@ -137,7 +137,8 @@ class Tree:
         else:
             fault = f"The tree has no length for the branch above {self._describe(missing)}"
         raise InputError(
-            f"{fault}. Use a tree with lengths, or set them with tree.with_lengths(1.0)."
+            f"{fault}. Use a tree with lengths, or set them all "
+            "(--all-lengths 1, or tree.with_lengths(1.0))."
         )
 
     def _nearest_ancestors(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

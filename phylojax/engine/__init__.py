@@ -1,12 +1,15 @@
 """Pruning on arrays: branch transitions, schedules and the two sweeps. Knows no names."""
 
-from .crossing import Crossing, markov_crossing, transition_matrices
-from .layout import Layout, ScheduleName, choose_layout
-from .scaling import Scaled
-from .schedule import Schedule, build_schedule, collapse_zero_branches, round_up
-from .sweep import Join, Problem, ProductJoin, marginals, prune
+from phylojax.engine.crossing import Crossing, markov_crossing, transition_matrices
+from phylojax.engine.layout import Layout, ScheduleName, choose_layout
+from phylojax.engine.loops import run
+from phylojax.engine.scaling import Scaled
+from phylojax.engine.schedule import Schedule, build_schedule, collapse_zero_branches, round_up
+from phylojax.engine.sweep import Join, Problem, ProductJoin, marginals, prune
+from phylojax.engine.tables import MAX_CHANGES
 
 __all__ = [
+    "MAX_CHANGES",
     "Crossing",
     "Join",
     "Layout",
@@ -17,10 +20,11 @@ __all__ = [
     "ScheduleName",
     "build_schedule",
     "choose_layout",
+    "collapse_zero_branches",
     "marginals",
     "markov_crossing",
-    "collapse_zero_branches",
     "prune",
     "round_up",
+    "run",
     "transition_matrices",
 ]

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .exponential import Exponential, Totals, exponential
-from .lanes import outer, times, total
-from .layout import Layout
-from .scaling import Scaled
-
+from phylojax.engine.exponential import Exponential, Totals
+from phylojax.engine.lanes import outer, times, total
+from phylojax.engine.layout import Layout
+from phylojax.engine.scaling import Scaled
+from phylojax.engine.tables import tables
 
 PullBack = Callable[[Array], tuple[Array, Any, Any]]
 """From the derivative for the top: those for below and for the branches, and the new totals."""
@@ -59,7 +59,7 @@ class VectorCrossing:
         nearer the root. Such a chain needs an exponent for each state; without, it fails openly."""
         if below.per_state:
             return below.mantissa
-        limit = jnp.where(self.exponential.is_reducible, 2.0**-480, 0.0)
+        limit = jnp.where(self.exponential.tables.is_reducible, 2.0**-480, 0.0)
         return jnp.where((below.mantissa > 0) & (below.mantissa < limit), jnp.nan, below.mantissa)
 
 
@@ -88,7 +88,8 @@ class MatrixCrossing(VectorCrossing):
             else:
                 d_below = times(matrices.swapaxes(0, 1), d_top)
                 d_matrices = outer(d_top, below.mantissa)
-            return d_below, *pull_back_columns(d_matrices.swapaxes(1, 2))[1:]
+            _, d_lengths, totals = pull_back_columns(d_matrices.swapaxes(1, 2))
+            return d_below, d_lengths, totals
 
         return _multiply(columns, below), pull_back
 
@@ -98,13 +99,13 @@ def markov_crossing(
 ) -> VectorCrossing:
     """The crossing of a continuous-time Markov chain, on branches no longer than `longest`."""
     kind = MatrixCrossing if per_state or layout.block > 1 else VectorCrossing
-    return kind(exponential(rate_matrix, longest, layout.fused))
+    return kind(Exponential(tables(rate_matrix, longest, layout.fused), layout.fused))
 
 
 def transition_matrices(rate_matrix: Array, lengths: Array) -> Array:
     """exp(Qt) for each length, as (length, from, to). Not differentiable in reverse mode."""
-    tables = exponential(rate_matrix, lengths.max(), fused=False)
-    return tables.apply(lengths, _identity(len(rate_matrix), len(lengths))).swapaxes(0, 1)
+    exponential = Exponential(tables(rate_matrix, lengths.max(), False), fused=False)
+    return exponential.apply(lengths, _identity(len(rate_matrix), len(lengths))).swapaxes(0, 1)
 
 
 def _identity(num_states: int, num_lanes: int) -> Array:

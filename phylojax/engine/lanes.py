@@ -43,7 +43,9 @@ def matmul(left: Array, right: Array, unroll: bool = False) -> Array:
 def times(matrices: Array, vectors: Array) -> Array:
     """Each lane's matrix, or one two-dimensional matrix for all, times the lane's vectors."""
     if len(vectors) > MAX_UNROLLED:
-        return jnp.einsum("ijw,jwc->iwc" if matrices.ndim == 3 else "ij,jwc->iwc", matrices, vectors)
+        return jnp.einsum(
+            "ijw,jwc->iwc" if matrices.ndim == 3 else "ij,jwc->iwc", matrices, vectors
+        )
     matrices = matrices.reshape(*matrices.shape[:2], -1)
     columns = [column.reshape(len(matrices), -1, 1) for column in split(matrices, 1)]
     return reduce(operator.add, map(operator.mul, columns, split(vectors)))

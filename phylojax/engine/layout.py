@@ -5,7 +5,7 @@ from typing import Literal
 
 import jax
 
-from .lanes import MAX_UNROLLED
+from phylojax.engine.lanes import MAX_UNROLLED
 
 ScheduleName = Literal["narrow", "wide"]
 

@@ -1,10 +1,12 @@
 """Loops that XLA's CPU back end compiles whole, and the indexing that keeps them free of copies."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.scheduling_groups import xla_metadata_call
@@ -12,6 +14,7 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 Result = TypeVar("Result")
 
 
+@partial(jax.jit, static_argnums=0, static_argnames="fused")
 def run(function: Callable[..., Result], *arguments: Any, fused: bool) -> Result:
     """`function(*arguments)`, as one native kernel if `fused`. It must close over no arrays.
 
@@ -41,7 +44,7 @@ def settle(values: Result, fused: bool) -> Result:
     return xla_metadata_call(lambda same: same, inlineable="false")(values) if fused else values
 
 
-def row(array: Array, index: Array | int) -> Array:
+def row(array: Array | np.ndarray, index: Array | int) -> Array:
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .lanes import largest
+from phylojax.engine.lanes import largest
 
 _BIAS, _FRACTION_BITS = 1023, 52
 _FAR_BELOW = -1e300
@@ -42,12 +42,12 @@ class Scaled(NamedTuple):
 
     def log_sum(self, weights: Array) -> Array:
         """The log of the weighted sum over states."""
-        factors, exponent = self.aligned((weights > 0)[None])
-        return jnp.log((weights * factors[0] * self.mantissa).sum(0)) + exponent[0] * np.log(2)
+        shared = self._shared(weights > 0)
+        return jnp.log((weights * shared.mantissa).sum(0)) + shared.exponent[0] * np.log(2)
 
     def proportions(self) -> Array:
         """Each state's share of the sum."""
-        terms = self.aligned(np.True_)[0][0] * self.mantissa
+        terms = self._shared(np.True_).mantissa
         return terms / terms.sum(0)
 
     def aligned(self, wanted: ArrayLike) -> tuple[Array, Array]:
@@ -59,6 +59,13 @@ class Scaled(NamedTuple):
         # Only terms that are zero can exceed their sum; the cap keeps their derivatives finite.
         gap = jnp.clip(self.exponent[None] - exponent, -_BIAS, 256)
         return power_of_two(gap.astype(np.int32)), exponent[:, 0]
+
+    def _shared(self, wanted: ArrayLike) -> "Scaled":
+        """With one exponent, which suits the wanted states."""
+        if not self.per_state:
+            return self
+        factors, exponent = self.aligned(wanted)
+        return Scaled(factors[0] * self.mantissa, exponent)
 
 
 def power_of_two(exponent: Array) -> Array:

@@ -10,32 +10,33 @@ The downward pass keeps a *slot* for each side of each fork.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from ..arrays import namespace
-from .layout import Layout
+from phylojax.arrays import namespace
+from phylojax.engine.layout import Layout
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Schedule:
-    children: Array
+    children: Any
     """(side, fork): the child's row."""
-    is_split: Array
+    is_split: Any
     """By fork: true at the tree's own nodes with two or more children, never at added ones."""
-    up_stop: Array
+    up_stop: Any
     """By fork: an upward step from here may run up to, but not include, that fork."""
-    down_stop: Array
+    down_stop: Any
     """By fork: a downward step from here may run down to that fork."""
-    node: Array
+    node: Any
     """By row: the tree's node; -1 for padding and for forks that resolve polytomies."""
-    slot: Array
+    slot: Any
     """By row: its slot. The root has the last."""
-    root: Array
+    root: Any
     """The root's row."""
     layout: Layout = field(metadata={"static": True})
 

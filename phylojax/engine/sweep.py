@@ -5,7 +5,7 @@ buffer at every step, and time turns quadratic.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
@@ -14,10 +14,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import custom_vjp_primal_tree_values
 
-from .crossing import Crossing
-from .loops import row, run, set_window, settle, take, window
-from .scaling import Scaled
-from .schedule import Schedule
+from phylojax.engine.crossing import Crossing
+from phylojax.engine.loops import row, run, set_window, settle, take, window
+from phylojax.engine.scaling import Scaled
+from phylojax.engine.schedule import Schedule
 
 
 class Join(Protocol):
@@ -55,30 +55,34 @@ class Problem:
 @jax.custom_vjp
 def prune(problem: Problem) -> Scaled:
     """The probability of the tips given each state at the root, as (state, character)."""
-    return _at_root(problem, _upward(problem))
+    return _run_upward(problem)[0]
 
 
 def marginals(problem: Problem, log_likelihood: Callable[[Scaled], Array]) -> Array:
     """Posterior probabilities as (row, state, character), given the function that turns the
     result of `prune` into the summed log-likelihood."""
-    rows = _upward(problem)
-    d_root = jax.grad(log_likelihood)(_at_root(problem, rows)).mantissa
-    d_rows = _downward(problem, rows, d_root, with_branches=False)[1]
-    return rows[:, : len(d_root)] * d_rows
+    at_root, rows = _run_upward(problem)
+    d_root = jax.grad(log_likelihood)(at_root).mantissa
+    return run(_posteriors, problem, rows, d_root, fused=problem.schedule.layout.fused)
 
 
 def _prune_forward(marked: Problem) -> tuple[Scaled, tuple]:
     problem = custom_vjp_primal_tree_values(marked)
-    rows = _upward(problem)
+    at_root, rows = _run_upward(problem)
     # Said by structure, which stays static: derivatives for each branch are made only on request.
     wants_branches = [() for leaf in jax.tree.leaves(marked.branches) if leaf.perturbed]
-    return _at_root(problem, rows), (problem, rows, wants_branches)
+    return at_root, (problem, rows, wants_branches)
 
 
 def _prune_backward(saved: tuple, d_root: Scaled) -> tuple[Problem]:
     problem, rows, wants_branches = saved
-    d_problem, d_rows = _downward(problem, rows, d_root.mantissa, bool(wants_branches))
-    return (replace(d_problem, tips=d_rows[: len(problem.tips)]),)
+    schedule = problem.schedule
+    slots, d_crossing, d_join, d_branches = run(
+        _downward, problem, rows, d_root.mantissa, wants_branches, fused=schedule.layout.fused
+    )
+    d_tips = take(slots, schedule.slot[: schedule.first_fork])
+    no_schedule = jax.tree.map(lambda _: None, schedule)
+    return (Problem(no_schedule, d_crossing, d_join, d_branches, d_tips, problem.per_state),)
 
 
 prune.defvjp(_prune_forward, _prune_backward, symbolic_zeros=True)
@@ -91,7 +95,7 @@ def _unpack(problem: Problem, rows: Array) -> Scaled:
 
 
 def _at_root(problem: Problem, rows: Array) -> Scaled:
-    return _unpack(problem, row(rows, problem.schedule.root)).normalised()
+    return _unpack(problem, row(rows, problem.schedule.root))
 
 
 def _read_window(problem: Problem, rows: Array, start: Array) -> tuple[Any, Scaled, Array]:
@@ -111,11 +115,12 @@ def _sides(top: Scaled) -> tuple[Scaled, Scaled]:
     return Scaled(mantissas[0], exponents[0]), Scaled(mantissas[1], exponents[1])
 
 
-def _upward(problem: Problem) -> Array:
-    return run(_upward_loop, problem, fused=problem.schedule.layout.fused)
+def _run_upward(problem: Problem) -> tuple[Scaled, Array]:
+    return run(_upward, problem, fused=problem.schedule.layout.fused)
 
 
-def _upward_loop(problem: Problem) -> Array:
+def _upward(problem: Problem) -> tuple[Scaled, Array]:
+    """The root's vector, and the rows."""
     schedule, width = problem.schedule, problem.schedule.layout.width
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -130,28 +135,12 @@ def _upward_loop(problem: Problem) -> Array:
     num_exponents = problem.tips.shape[1] if problem.per_state else 1
     rows = jnp.pad(problem.tips, ((0, schedule.num_forks), (0, num_exponents), (0, 0)))
     last = schedule.root - schedule.first_fork
-    return lax.while_loop(lambda state: state[0] <= last, step, (jnp.int32(width), rows))[1]
+    _, rows = lax.while_loop(lambda state: state[0] <= last, step, (jnp.int32(width), rows))
+    return _at_root(problem, rows).normalised(), rows
 
 
-def _downward(
-    problem: Problem, rows: Array, d_root: Array, with_branches: bool
-) -> tuple[Problem, Array]:
-    """Derivatives in the shape of the problem, and those for the mantissas of every row."""
-    schedule = problem.schedule
-    d_root = d_root * _unpack(problem, row(rows, schedule.root)).normaliser()[0]
-    slots, totals, d_join, d_branches = run(
-        partial(_downward_loop, with_branches), problem, rows, d_root, fused=schedule.layout.fused
-    )
-    d_problem = replace(
-        jax.tree.map(lambda _: None, problem),
-        crossing=problem.crossing.cotangent(totals),
-        join=d_join,
-        branches=d_branches,
-    )
-    return d_problem, take(lax.collapse(slots, 0, 2), schedule.slot)
-
-
-def _downward_loop(with_branches: bool, problem: Problem, rows: Array, d_root: Array) -> tuple:
+def _downward(problem: Problem, rows: Array, d_root: Array, with_branches: Any) -> tuple:
+    """Derivatives for the mantissas in every slot, the crossing, the join and the branches."""
     schedule, width = problem.schedule, problem.schedule.layout.width
     once = partial(settle, fused=schedule.layout.fused)
 
@@ -170,7 +159,9 @@ def _downward_loop(with_branches: bool, problem: Problem, rows: Array, d_root: A
         branches, below, is_split = _read_window(problem, rows, start)
         factor, below = once((below.normaliser()[0], below.normalised()))
         top, uncross = problem.crossing.linearise(branches, below, totals)
-        joined, unjoin = jax.vjp(lambda join, *sides: join(*sides, is_split), problem.join, *_sides(top))
+        joined, unjoin = jax.vjp(
+            lambda join, *sides: join(*sides, is_split), problem.join, *_sides(top)
+        )
         d_this_join, *d_sides = unjoin(Scaled(once(d_joined), jnp.zeros_like(joined.exponent)))
         d_below, d_lanes, totals = uncross(jnp.hstack(once([side.mantissa for side in d_sides])))
 
@@ -179,6 +170,7 @@ def _downward_loop(with_branches: bool, problem: Problem, rows: Array, d_root: A
             d_branches = jax.tree.map(lambda a, b: write_sides(a, start, b), d_branches, d_lanes)
         return stop, slots, totals, jax.tree.map(jnp.add, d_join, d_this_join), d_branches
 
+    d_root = d_root * _at_root(problem, rows).normaliser()[0]
     start = (
         schedule.root + 1 - schedule.first_fork,
         jnp.broadcast_to(d_root, (2, schedule.num_forks, *d_root.shape)),
@@ -186,4 +178,10 @@ def _downward_loop(with_branches: bool, problem: Problem, rows: Array, d_root: A
         jax.tree.map(jnp.zeros_like, problem.join),
         jax.tree.map(jnp.zeros_like if with_branches else lambda _: None, problem.branches),
     )
-    return lax.while_loop(lambda state: state[0] > width, step, start)[1:]
+    _, slots, totals, *others = lax.while_loop(lambda state: state[0] > width, step, start)
+    return lax.collapse(slots, 0, 2), problem.crossing.cotangent(totals), *others
+
+
+def _posteriors(problem: Problem, rows: Array, d_root: Array) -> Array:
+    slots = _downward(problem, rows, d_root, with_branches=None)[0]
+    return rows[:, : len(d_root)] * take(slots, problem.schedule.slot)

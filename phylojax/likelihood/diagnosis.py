@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from ..data import Characters, Tree
-from ..data.names import listing, quoted
-from ..errors import InputError
-from ..models import Model
-from .chains import closed_classes, reachable
-from .root import Root
+from phylojax.data import Characters, Tree
+from phylojax.data.names import listing, quoted
+from phylojax.errors import InputError
+from phylojax.likelihood.chains import closed_classes, reachable
+from phylojax.likelihood.root import Root
+from phylojax.models import Model
+from phylojax.models.parameters import Values
 
 
-def require_valid_rates(model: Model, rate_matrix: np.ndarray) -> None:
+def checked_rate_matrix(model: Model, values: Values) -> np.ndarray:
+    rate_matrix = np.asarray(model.rate_matrix(values))
     is_valid = np.isfinite(rate_matrix) & (rate_matrix >= 0) | np.eye(len(rate_matrix), dtype=bool)
     for source, target in np.argwhere(~is_valid):
         raise InputError(
@@ -18,6 +20,7 @@ def require_valid_rates(model: Model, rate_matrix: np.ndarray) -> None:
             f"{quoted(model.states[target])} the rate {rate_matrix[source, target]:g}. "
             "Rates must be finite and at least zero."
         )
+    return rate_matrix
 
 
 def require_one_stationary(model: Model, rate_matrix: np.ndarray, seen: np.ndarray | None) -> None:
@@ -50,8 +53,8 @@ def conflict_at_no_distance(
             is_named = (at[together] == at[together[starts[group]]]) & (column > 0)
             return (
                 f"{listing([tree.tip_names[tip] for tip in together[is_named]])} are zero distance "
-                f"apart but differ in {quoted(name)}, so the likelihood is exactly 0. Allow for tip "
-                "error (Characters.from_probabilities), or give the branches a minimum length "
+                f"apart but differ in {quoted(name)}, so the likelihood is exactly 0. Allow for "
+                "tip error (Characters.from_probabilities), or give the branches a minimum length "
                 "(--min-length, or tree.with_lengths)."
             )
     return None

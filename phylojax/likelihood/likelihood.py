@@ -11,20 +11,20 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .. import engine, models
-from ..arrays import namespace
-from ..cache import use_compilation_cache
-from ..data import Characters, Tree, as_characters, match
-from ..data.names import counted, listing, note, quoted, repeated
-from ..errors import InputError
-from ..io import as_tree
-from ..models import Model, Parameter
-from ..models.model import require_values
-from ..models.parameters import TreeScale, Values, starting_values
-from . import diagnosis
-from .chains import reachable
-from .root import Root, RootLike
-from .tips import Tips
+from phylojax import engine, models
+from phylojax.arrays import namespace
+from phylojax.cache import use_compilation_cache
+from phylojax.data import Characters, Tree, as_characters, match
+from phylojax.data.names import counted, listing, note, quoted, repeated
+from phylojax.errors import InputError
+from phylojax.io import as_tree
+from phylojax.likelihood import diagnosis
+from phylojax.likelihood.chains import reachable
+from phylojax.likelihood.root import Root, RootLike
+from phylojax.likelihood.tips import Tips
+from phylojax.models import Model, Parameter
+from phylojax.models.model import require_values
+from phylojax.models.parameters import TreeScale, Values, starting_values
 
 MAX_SHARED_POLYTOMY = 16
 """With more lineages at one point, the ratio between two states could leave a float's range."""
@@ -87,7 +87,9 @@ class Likelihood:
         self.branches = _branches(self.schedule, tree.lengths)
         self.tips = Tips.arrange(table, codes, tree, self.schedule)
 
-        rates = self._rates_at(starting_values(self.parameters, self.branches.scale))
+        rates = diagnosis.checked_rate_matrix(
+            self.model, starting_values(self.parameters, self.branches.scale)
+        )
         points = engine.collapse_zero_branches(tree.parent, tree.lengths)
         lineages = np.bincount(points[tree.parent[:-1][tree.lengths[:-1] > 0]], minlength=1).max()
         self.per_state = bool(lineages > MAX_SHARED_POLYTOMY or not reachable(rates).all())
@@ -110,22 +112,25 @@ class Likelihood:
 
     def __call__(self, parameters: Values) -> Array:
         """The log-likelihood: -inf if the data are impossible, and NaN if it cannot be computed."""
-        return self.evaluate(_total, parameters)
+        return self._evaluate(_total, parameters)
 
     def by_character(self, parameters: Values) -> Array:
         """Each character's log-likelihood."""
-        return self.evaluate(_by_character, parameters)
+        return self._evaluate(_by_character, parameters)
 
     def marginals(self, parameters: Values) -> np.ndarray:
         """(node, state, character): the probability of each full state, given all the tips."""
-        by_row, node = np.asarray(self.evaluate(_marginals, parameters)), np.asarray(self.schedule.node)
+        by_row, node = (
+            np.asarray(self._evaluate(_marginals, parameters)),
+            np.asarray(self.schedule.node),
+        )
         by_node = np.empty((self.tree.num_nodes, *by_row.shape[1:]))
         by_node[node[node >= 0]] = by_row[node >= 0]
         return by_node
 
     def root_weights(self, parameters: Values) -> np.ndarray:
         """(state, character): the weight that the root gives each state."""
-        return np.asarray(self.evaluate(_root_weights, parameters))
+        return np.asarray(self._evaluate(_root_weights, parameters))
 
     @property
     def tree(self) -> Tree:
@@ -170,7 +175,7 @@ class Likelihood:
         codes = np.arange(1, tree.num_tips + 1)[:, None]
         return self._with(tips=Tips.arrange(table, codes, tree, self.schedule), _source=None)
 
-    def evaluate(self, program: Callable[["Likelihood", Values], Array], values: Values) -> Array:
+    def _evaluate(self, program: Callable[["Likelihood", Values], Array], values: Values) -> Array:
         """Run one of this module's programs. Outside tracing, a NaN is explained or mended."""
         if values.keys() != {parameter.name for parameter in self.parameters}:
             require_values(self.parameters, values)
@@ -178,7 +183,7 @@ class Likelihood:
         if isinstance(result, jax.core.Tracer) or not np.isnan(result).any():
             return result
         require_values(self.parameters, values)
-        rates = self._rates_at(values)
+        rates = diagnosis.checked_rate_matrix(self.model, values)
         if self.root.kind == "stationary":
             diagnosis.require_one_stationary(self.model, rates, None)
         return program(self._with(per_state=True), dict(values))
@@ -205,11 +210,6 @@ class Likelihood:
                 "through a JAX transformation or a with_... method. Use the original."
             )
         return self._source
-
-    def _rates_at(self, values: Values) -> np.ndarray:
-        rates = np.asarray(self.model.rate_matrix(values))
-        diagnosis.require_valid_rates(self.model, rates)
-        return rates
 
     def _over_blocks(self, values: Values, function: Callable) -> Array:
         """Apply `function(problem, root weights as a function)` to each block of characters."""
@@ -256,7 +256,9 @@ def _root_weights(likelihood: Likelihood, values: Values) -> Array:
 def _branches(schedule: engine.Schedule, lengths: Any) -> Branches:
     xp, arranged = namespace(schedule, lengths), schedule.by_branch(lengths)
     total, count = arranged.sum(), (arranged > 0).sum()
-    scale = TreeScale(xp.where(count, total, 1.0), xp.where(count, total / xp.maximum(count, 1), 1.0))
+    scale = TreeScale(
+        xp.where(count, total, 1.0), xp.where(count, total / xp.maximum(count, 1), 1.0)
+    )
     is_valid = (arranged >= 0).all()
     return Branches(arranged, xp.where(is_valid, arranged.max(), xp.nan), scale)
 
@@ -277,10 +279,10 @@ def _parse(model: Any, characters: Characters) -> Model:
                 "Choose one character, or declare the states with with_states()."
             )
     if len(states) < 2:
+        seen = f"only the state {listing(states)}" if states else "no data"
         raise InputError(
-            f"{quoted(characters.names[0])} has {f'only the state {listing(states)}' if states else 'no data'}, "
-            "so it shows no change. To fit it all the same, declare its states "
-            "(--states, or with_states())."
+            f"{quoted(characters.names[0])} has {seen}, so it shows no change. To fit it all the "
+            "same, declare its states (--states, or with_states())."
         )
     return models.parse(model, states)
 

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..arrays import namespace
-from ..data.cells import state_name
-from ..data.names import listing, quoted
-from ..engine import Scaled
-from ..errors import InputError
-from ..models import Model, Parameter
-from ..models.parameters import Share, Values
-from .chains import stationary_distribution
+from phylojax.arrays import namespace
+from phylojax.data.cells import state_name
+from phylojax.data.names import listing, quoted
+from phylojax.engine import Scaled
+from phylojax.errors import InputError
+from phylojax.likelihood.chains import stationary_distribution
+from phylojax.models import Model, Parameter
+from phylojax.models.parameters import Share, Values
 
 RootLike = str | int | Mapping[Any, float]
 """One of `KINDS`, the name of a state, or probabilities by state."""
@@ -36,7 +36,9 @@ class Root:
     @classmethod
     def of(cls, root: RootLike, model: Model) -> "Root":
         if isinstance(root, str) and root.lower() in KINDS:
-            return cls(root.lower(), model.states, np.full(len(model.states), 1 / len(model.states)))
+            return cls(
+                root.lower(), model.states, np.full(len(model.states), 1 / len(model.states))
+            )
         if isinstance(root, str | int | np.integer):
             root = {root: 1.0}
         if not hasattr(root, "items"):
@@ -58,7 +60,7 @@ class Root:
             return self.kind
         return dict(zip(self.states, np.asarray(self.given).tolist(), strict=True))
 
-    def prior(self, values: Values, rate_matrix: Array) -> Any:
+    def prior(self, values: Values, rate_matrix: Any) -> Any:
         """The probability of each state. FitzJohn's root has none, as it depends on the data."""
         if self.kind == "stationary":
             return stationary_distribution(rate_matrix)
@@ -79,7 +81,7 @@ class Root:
 
     def relabelled(self, values: Values, old_states: tuple[int, ...]) -> dict[str, Any] | None:
         """This root's parameters once states have swapped parts; None if it tells them apart."""
-        prior = np.asarray(self.prior(values, None) if self.parameters else self.given)  # type: ignore[arg-type]
+        prior = np.asarray(self.prior(values, None) if self.parameters else self.given)
         moved = prior[list(old_states)]
         if self.kind == "given" and (moved != prior).any():
             return None
@@ -95,8 +97,8 @@ def _given_probabilities(by_state: Mapping[Any, float], model: Model) -> np.ndar
     for state, value in given.items():
         if state not in names:
             raise InputError(
-                f"The root cannot be {quoted(state)}. It is one of {listing(KINDS)}, or one or more "
-                f"of the states {listing(model.observed_states)}"
+                f"The root cannot be {quoted(state)}. It is one of {listing(KINDS)}, or one or "
+                f"more of the states {listing(model.observed_states)}"
                 + (f", or of {listing(model.states)}." if model.emits != model.states else ".")
             )
         if not 0 <= value <= 1:

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..arrays import namespace
-from ..data import Tree
-from ..engine import Schedule, round_up
+from phylojax.arrays import namespace
+from phylojax.data import Tree
+from phylojax.engine import Schedule, round_up
 
 
 @jax.tree_util.register_dataclass

@@ -1,8 +1,8 @@
 """Models: from named parameters to a rate matrix over named states. They know no tree."""
 
-from .custom import from_function, from_matrix
-from .hidden import covarion, hidden_rates
-from .mk import (
+from phylojax.models.custom import from_function, from_matrix
+from phylojax.models.hidden import covarion, hidden_rates
+from phylojax.models.mk import (
     all_rates_different,
     equal_rates,
     from_index,
@@ -11,9 +11,9 @@ from .mk import (
     precursor,
     symmetric,
 )
-from .model import Model
-from .parameters import Domain, Parameter, Positive, Probability, Rate, Real
-from .strings import parse
+from phylojax.models.model import Model
+from phylojax.models.parameters import Domain, Parameter, Positive, Probability, Rate, Real
+from phylojax.models.strings import parse
 
 __all__ = [
     "Domain",

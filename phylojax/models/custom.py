@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from jax.typing import ArrayLike
 
-from ..arrays import namespace
-from ..data.cells import state_name
-from ..errors import InputError
-from .mk import square_states
-from .model import Model, States, require_in_domain, state_names
-from .parameters import Domain, Parameter, Values
+from phylojax.arrays import namespace
+from phylojax.data.cells import state_name
+from phylojax.models.mk import square_states
+from phylojax.models.model import Model, States, require_in_domain, state_names
+from phylojax.models.parameters import Domain, Parameter, Values
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +53,9 @@ def from_function(
     """
     if isinstance(parameters, Mapping):
         declared = [
-            Parameter(key, about) if isinstance(about, Domain) else Parameter(key, initial=float(about))
+            Parameter(key, about)
+            if isinstance(about, Domain)
+            else Parameter(key, initial=float(about))
             for key, about in parameters.items()
         ]
     else:

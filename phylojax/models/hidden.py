@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import namespace
-from ..errors import InputError
-from .mk import from_index
-from .model import Model, Relabelling, require_state_count
-from .parameters import Values
+from phylojax.arrays import namespace
+from phylojax.errors import InputError
+from phylojax.models.mk import from_index
+from phylojax.models.model import Model, Relabelling, require_state_count
+from phylojax.models.parameters import Values
 
 Form = Literal["corhmm", "beaulieu"]
 

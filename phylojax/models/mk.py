@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from jax.typing import ArrayLike
 
-from ..arrays import namespace
-from ..data.cells import state_name
-from ..errors import InputError
-from .model import Model, States, state_names
-from .parameters import Parameter, Values
+from phylojax.arrays import namespace
+from phylojax.data.cells import state_name
+from phylojax.errors import InputError
+from phylojax.models.model import Model, States, state_names
+from phylojax.models.parameters import Parameter, Values
 
 Sharing = Literal["ER", "SYM", "ARD"]
 """Whether all changes share a rate, each pair of states has one, or each direction has its own."""

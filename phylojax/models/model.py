@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import namespace
-from ..data.cells import state_name
-from ..data.names import listing, quoted, repeated, suggestion
-from ..errors import InputError
-from .parameters import Parameter, Values
+from phylojax.arrays import namespace
+from phylojax.data.cells import state_name
+from phylojax.data.names import listing, quoted, repeated, suggestion
+from phylojax.errors import InputError
+from phylojax.models.parameters import Parameter, Values
 
 MAX_STATES = 256
 

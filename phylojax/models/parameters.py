@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..arrays import namespace
+from phylojax.arrays import namespace
 
 Values = Mapping[str, Any]
 """Parameter values by name, on the natural scale."""
@@ -78,9 +78,10 @@ class Positive(Domain):
     def value(self, coordinate: Any, scale: TreeScale) -> Any:
         xp = namespace(coordinate, scale)
         centre, span = self._centre_and_span(scale)
-        folded = coordinate - 2 * span * xp.round(coordinate / (2 * span))
-        above, below = xp.sinh(folded) ** 2, xp.sinh(span - xp.abs(folded)) ** 2
-        return centre * (above + _FLOOR) / (below + _CEILING)
+        y = xp.exp(2 * xp.abs(coordinate - 2 * span * xp.round(coordinate / (2 * span))))
+        # sinh(coordinate)^2 / sinh(span - coordinate)^2, with a floor under each.
+        far = xp.exp(2 * span)
+        return centre * ((y - 1) ** 2 + 4 * _FLOOR * y) / ((far - y) ** 2 / far + 4 * _CEILING * y)
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
         centre, span = self._centre_and_span(scale)
@@ -112,11 +113,10 @@ class Positive(Domain):
 
     def _centre_and_span(self, scale: TreeScale) -> tuple[Any, Any]:
         xp, (low, high) = namespace(scale), self.knees(scale)
-        return xp.sqrt(low * high), xp.arcsinh((high / low) ** 0.25)
+        return xp.sqrt(low * high), xp.log(16 * high / low) / 4
 
 
-import os
-_FLOOR, _CEILING = 1e-9, float(os.environ.get("CEIL",1e-4))
+_FLOOR, _CEILING = 1e-10, 1e-4
 """The limits of a positive number are these factors beyond its knees."""
 
 
@@ -125,7 +125,7 @@ class Rate(Positive):
     """Events per unit of branch length."""
 
     def knees(self, scale: TreeScale) -> tuple[Any, Any]:
-        return float(os.environ.get("K0",1)) / scale.total_length, float(os.environ.get("K1",100)) / scale.mean_length
+        return 3 / scale.total_length, 100 / scale.mean_length
 
     def typical(self, scale: TreeScale) -> Any:
         return 0.05 / scale.mean_length

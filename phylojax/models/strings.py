@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import pairwise
 
-from ..data.names import listing, note, quoted, suggestion
-from ..errors import InputError
-from . import mk
-from .hidden import covarion, hidden_rates
-from .model import Model, States, require_state_count, state_names
+from phylojax.data.names import listing, note, quoted, suggestion
+from phylojax.errors import InputError
+from phylojax.models import mk
+from phylojax.models.hidden import covarion, hidden_rates
+from phylojax.models.model import Model, States, require_state_count, state_names
 
 _STRUCTURES = {"ORDERED": mk.ordered, "IRREVERSIBLE": mk.irreversible, "PRECURSOR": mk.precursor}
 _BASES: dict[str, Callable[[States], Model]] = {

@@ -1,0 +1,62 @@
+"""One evaluation, side by side with castor: `python -m benchmarks.evaluation`."""
+
+import numpy as np
+
+from benchmarks.common import best_times, print_header, print_row, random_problem, use_one_core
+
+
+def castor_job(tree, trait, model, rates):
+    """castor's likelihood with the settings of its `fit_mk`. Its tips come first, as ours do."""
+    from castorbind import legacy
+
+    table, codes = trait.encode(model.states)
+    arguments = {
+        "Ntips": tree.num_tips,
+        "Nnodes": tree.num_nodes - tree.num_tips,
+        "Nedges": tree.num_nodes - 1,
+        "Nstates": len(model.states),
+        "tree_edge": np.column_stack([tree.parent[:-1], np.arange(tree.num_nodes - 1)]).ravel(),
+        "edge_length": tree.lengths[:-1].copy(),
+        "transition_matrix": model.rate_matrix(rates).ravel(),
+        "prior_probabilities_per_tip": table[codes[:, 0]].ravel(),
+        "root_prior_type": "custom",
+        "root_prior": np.full(len(model.states), 1 / len(model.states)),
+        "oldest_age": -1,
+        "runtime_out_seconds": 0,
+        "exponentiation_accuracy": 1e-3,
+        "max_polynomials": 1000,
+    }
+    return lambda: legacy.Mk_loglikelihood(**arguments)["loglikelihood"]
+
+
+def time_evaluations(num_tips, num_states):
+    """Seconds for castor's value, our value, and our value with its gradient."""
+    import jax
+
+    import phylojax as pj
+
+    tree, trait, model, rates = random_problem(num_tips, num_states)
+    likelihood, parameters = pj.Likelihood(tree, trait, model), jax.device_put(rates)
+    castor = castor_job(tree, trait, model, rates)
+    np.testing.assert_allclose(likelihood(parameters), castor(), rtol=1e-2)
+    both = jax.jit(jax.value_and_grad(lambda parameters, likelihood: likelihood(parameters)))
+    return best_times(
+        castor,
+        lambda: likelihood(parameters).block_until_ready(),
+        lambda: both(parameters, likelihood)[0].block_until_ready(),
+        budget=3,
+    )
+
+
+def main():
+    use_one_core()
+    print_header("tips", "states", "castor, ms", "value", "ratio", "with gradient", "ratio")
+    for num_tips in 1_000, 10_000, 100_000:
+        for num_states in 2, 4, 6:
+            castor, *ours = 1e3 * time_evaluations(num_tips, num_states)
+            cells = [cell for time in ours for cell in (f"{time:.3g}", f"{castor / time:.1f}x")]
+            print_row(f"{num_tips:,}", num_states, f"{castor:.3g}", *cells)
+
+
+if __name__ == "__main__":
+    main()

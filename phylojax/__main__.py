@@ -1,0 +1,3 @@
+from phylojax.cli import main
+
+main()

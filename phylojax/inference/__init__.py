@@ -1,0 +1,7 @@
+"""Estimating parameters and comparing models."""
+
+from phylojax.inference.comparison import compare
+from phylojax.inference.fitting import fit, fit_each
+from phylojax.inference.result import Fit
+
+__all__ = ["Fit", "compare", "fit", "fit_each"]

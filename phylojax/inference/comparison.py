@@ -1,0 +1,60 @@
+"""Comparing fits by information criteria."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from phylojax.errors import InputError
+from phylojax.inference.result import Fit
+from phylojax.tables import Columns, to_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def compare(fits: Iterable[Fit]) -> "pd.DataFrame":
+    """A row for each fit of the same data, best first, with AIC, AICc, BIC and their weights."""
+    return to_frame(comparison_columns(ranked(fits)))
+
+
+def ranked(fits: Iterable[Fit]) -> list[Fit]:
+    """Best first by AICc, and by AIC among those that have too few tips for it."""
+    ordered = sorted(fits, key=lambda fit: (fit.aicc, fit.aic))
+    if not ordered:
+        raise InputError("There are no fits to compare.")
+    for fit in ordered[1:]:
+        if not _have_same_data(fit, ordered[0]):
+            raise InputError(
+                f"{ordered[0].model} and {fit.model} were fitted to different taxa or characters, "
+                "so their likelihoods cannot be compared."
+            )
+    return ordered
+
+
+def comparison_columns(fits: list[Fit]) -> Columns:
+    def column(attribute: str) -> list:
+        return [getattr(fit, attribute) for fit in fits]
+
+    columns = {name: column(name) for name in ("model", "log_likelihood", "num_parameters")}
+    for criterion in "aic", "aicc", "bic":
+        scores = np.array(column(criterion))
+        with np.errstate(invalid="ignore"):
+            deltas = scores - scores.min()
+        weights = np.exp(-deltas / 2)
+        columns[criterion], columns[f"delta_{criterion}"] = scores.tolist(), deltas.tolist()
+        columns[f"{criterion}_weight"] = (weights / weights.sum()).tolist()
+    columns["root"] = [fit.likelihood.root.kind for fit in fits]
+    return columns | {name: column(name) for name in ("status", "num_starts", "num_starts_at_best")}
+
+
+def _have_same_data(one: Fit, other: Fit) -> bool:
+    """Branch lengths may differ, as they do between time units and between transformed trees."""
+    a, b = one.likelihood.characters, other.likelihood.characters
+    if a is b:
+        return True
+    if sorted(a.taxa) != sorted(b.taxa):
+        return False
+    number = {cell: code for code, cell in enumerate(a.cells)}
+    in_codes_of_a = np.array([number.get(cell, -1) for cell in b.cells])[b.codes]
+    return np.array_equal(a.codes[np.argsort(a.taxa)], in_codes_of_a[np.argsort(b.taxa)])

@@ -1,0 +1,97 @@
+"""Maximum likelihood."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from phylojax.data import as_characters, match
+from phylojax.errors import InputError
+from phylojax.inference.bounds import settle_on_bounds
+from phylojax.inference.intervals import Surface
+from phylojax.inference.result import Fit, Status
+from phylojax.inference.search import Search, polish, search
+from phylojax.inference.space import Space
+from phylojax.io import as_tree
+from phylojax.likelihood import Likelihood, RootLike
+from phylojax.models import Model
+from phylojax.models.model import require_values
+from phylojax.models.parameters import Values, starting_values
+
+_NO_LIKELIHOOD = (
+    "No start had a finite likelihood and gradient. The model and the root may not be able to "
+    "produce these data, or the model's function may give negative or undefined rates."
+)
+
+
+def fit(
+    likelihood: Likelihood,
+    *,
+    thorough: bool = False,
+    starts: Iterable[Values] = (),
+    seed: int = 0,
+    progress: Callable[[float, Search], None] | None = None,
+) -> Fit:
+    """Search for the parameters with the highest likelihood. Check the result's `status`.
+
+    Args:
+        thorough: go on about ten times as long without finding anything better.
+        starts: dicts of parameter values to climb from, besides the search's own.
+        seed: decides the random starts. The same seed gives the same fit.
+        progress: called after each round of starts, with the share done and the search so far.
+    """
+    if not isinstance(likelihood, Likelihood):
+        raise InputError("fit takes a Likelihood, as in fit(Likelihood(tree, characters, 'ARD')).")
+    if likelihood.impossible_because:
+        return Fit(likelihood, {}, -np.inf, "failed", 0, 0, 0, likelihood.impossible_because)
+    space = Space.of(likelihood)
+    given = [starting_values(space.parameters, space.scale), *starts]
+    for values in given[1:]:
+        require_values(space.parameters, values)
+    points = [space.inside(space.point(values)) for values in given]
+    found = search(likelihood, space, points, np.random.default_rng(seed), thorough, progress)
+    counts = len(found.summits), int(found.at_best.sum())
+    if not np.isfinite(found.best.value):
+        return Fit(
+            likelihood, {}, -np.inf, "failed", *counts, found.num_evaluations, _NO_LIKELIHOOD
+        )
+
+    summit, has_converged = polish(likelihood, space, found.best)
+    num_evaluations = found.num_evaluations + int(summit.num_evaluations)
+    in_order = space.point(_slow_to_fast(likelihood, space.values(summit.point)))
+    optimum = settle_on_bounds(likelihood, space, summit._replace(point=in_order))
+    status: Status = "at_bound" if optimum.at_bound else "converged"
+    return Fit(
+        likelihood,
+        {name: float(value) for name, value in space.values(optimum.summit.point).items()},
+        float(optimum.summit.value),
+        status if has_converged else "not_converged",
+        *counts,
+        num_evaluations,
+        _surface=Surface(likelihood, space, optimum),
+    )
+
+
+def fit_each(
+    tree: Any,
+    characters: Any,
+    model: str | Model,
+    root: RootLike = "equal",
+    *,
+    unmatched: str = "error",
+    thorough: bool = False,
+    seed: int = 0,
+) -> dict[str, Fit]:
+    """Fit each character on its own. Characters with the same states share a compiled program."""
+    tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
+    likelihoods = {
+        name: Likelihood(tree, characters[name], model, root) for name in characters.names
+    }
+    return {name: fit(each, thorough=thorough, seed=seed) for name, each in likelihoods.items()}
+
+
+def _slow_to_fast(likelihood: Likelihood, values: Values) -> Values:
+    """Hidden classes in a standard order, unless the root tells them apart."""
+    relabelled, old_states = likelihood.model.slow_to_fast(values)
+    root_values = likelihood.root.relabelled(values, old_states)
+    return values if root_values is None else relabelled | root_values

@@ -1,0 +1,149 @@
+"""The global search: climbs from many starts, for as long as they disagree."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from phylojax.inference.climb import Summit, climb, probe
+from phylojax.inference.space import Space
+from phylojax.likelihood import Likelihood
+
+SAME_SUMMIT = 0.01
+"""Log-likelihoods this close count as one optimum."""
+ROUND = 4
+"""Starts climbed side by side. It is fixed, so that the number of cores never changes a result."""
+ROUGH = 1e-4
+"""The tolerance of every climb but the last."""
+
+
+class Effort(NamedTuple):
+    """The search ends at the first of these. They count work, not time, so fits are repeatable."""
+
+    agreeing_starts: float
+    """This many starts, of which three quarters reached the best."""
+    fruitless_starts: float
+    """This many starts since the best last rose."""
+    evaluations: float
+
+    @classmethod
+    def of(cls, num_parameters: int, size: int, thorough: bool) -> "Effort":
+        """More parameters need more starts, and small problems can afford more."""
+        factor = float(np.clip(np.log10(1e5 / size), 1, 3)) * (10 if thorough else 1)
+        return cls(
+            agreeing_starts=max(ROUND, num_parameters**2 / 2) * (10 if thorough else 1),
+            fruitless_starts=2.5 * num_parameters * factor,
+            evaluations=np.clip(15 * num_parameters**2, 200, 5000) * factor,
+        )
+
+
+@dataclass
+class Search:
+    """The summits reached so far, in the order of their starts."""
+
+    summits: list[Summit] = field(default_factory=list)
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.array([summit.value for summit in self.summits])
+
+    @property
+    def best(self) -> Summit:
+        return self.summits[self.values.argmax()]
+
+    @property
+    def num_evaluations(self) -> int:
+        return int(sum(summit.num_evaluations for summit in self.summits))
+
+    @property
+    def at_best(self) -> np.ndarray:
+        return np.isfinite(self.values) & (self.values >= self.values.max() - SAME_SUMMIT)
+
+    def share_done(self, effort: Effort) -> float:
+        """How near the search is to its end, which comes at 1."""
+        count, at_best = len(self.summits), self.at_best
+        return max(
+            count / effort.agreeing_starts if at_best.mean() >= 0.75 else 0,
+            (count - 1 - at_best.argmax()) / effort.fruitless_starts,
+            self.num_evaluations / effort.evaluations,
+        )
+
+    def leaders(self) -> list[Summit]:
+        """The best summit, and the best of those that differ from it."""
+        others = np.where(self.at_best, -np.inf, self.values)
+        return [self.best] + [self.summits[others.argmax()]] * bool(np.isfinite(others.max()))
+
+
+def search(
+    likelihood: Likelihood,
+    space: Space,
+    given: list[np.ndarray],
+    rng: np.random.Generator,
+    thorough: bool,
+    report: Callable[[float, Search], None] | None,
+) -> Search:
+    """Climb from the `given` points and then from new ones, telling `report` after each round."""
+    size = likelihood.tree.num_tips * likelihood.tips.num_characters
+    effort, found = Effort.of(len(space.parameters), size, thorough), Search()
+    if not space.parameters:
+        return Search([probe(likelihood, given[0])])
+    with _mapper(likelihood, given[0], size) as map_climbs:
+        starts, rival = list(given), -np.inf
+        while True:
+            starts += [_propose(space, found, rng) for _ in range(ROUND - len(starts))]
+            found.summits += map_climbs(
+                partial(climb, likelihood, rival=rival, tolerance=ROUGH), starts
+            )
+            starts, rival, done = [], found.best.value, found.share_done(effort)
+            if report:
+                report(min(done, 1.0), found)
+            if done >= 1:
+                return found
+
+
+def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit, bool]:
+    """Climb on to full precision, and say whether that ended on a maximum."""
+    evaluations = 0
+    for _ in range(4):
+        # Each climb starts with no memory, which could be what stalled the last.
+        again = climb(likelihood, space.inside(summit.point))
+        evaluations += again.num_evaluations
+        gain = again.value - summit.value
+        summit = again if gain > 0 else climb(likelihood, summit.point)
+        if not gain > 10 * ROUGH:
+            break
+    # Curvature grows with the log-likelihood, and with it the gradient that rounding leaves.
+    is_level = np.abs(summit.gradient).max(initial=0) < 0.02 * np.sqrt(1 + abs(summit.value))
+    return summit._replace(num_evaluations=evaluations), bool(summit.is_finished and is_level)
+
+
+def _propose(space: Space, found: Search, rng: np.random.Generator) -> np.ndarray:
+    """A random start or, once there are summits, more often a leader with half of it redrawn."""
+    point = space.point_of(space.draw(rng))
+    if len(point) <= 2 or not found.summits or rng.random() < 0.35:
+        return point
+    leaders = found.leaders()
+    leader = space.point_of(space.vector(leaders[rng.integers(len(leaders))].point))
+    kept = rng.permutation(len(point))[: len(point) // 2]
+    lowest, highest = space.limits
+    # A rate on a limit goes back to where the likelihood responds to it.
+    margin = np.where(np.isfinite(highest), 0.15 * (highest - lowest), 0)
+    point[kept] = np.clip(leader, lowest + margin, highest - 2 * margin)[kept]
+    return point
+
+
+@contextmanager
+def _mapper(likelihood: Likelihood, point: np.ndarray, size: int) -> Iterator[Callable]:
+    """`map`, over all cores if a climb takes long enough to be worth a thread."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if cores == 1 or size * len(likelihood.model.states) < 1000:
+        yield map
+        return
+    probe(likelihood, point)  # Compile once, not in every thread.
+    with ThreadPoolExecutor(min(ROUND, cores or 1)) as pool:
+        yield pool.map

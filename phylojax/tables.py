@@ -1,0 +1,42 @@
+"""Tables as plain columns. They become data frames only on request, as pandas is slow to import."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = dict[str, Any]
+"""The values under each header."""
+
+
+def columns_of(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> Columns:
+    rows = list(rows)
+    return {header: [row[position] for row in rows] for position, header in enumerate(headers)}
+
+
+def to_frame(columns: Columns) -> "pd.DataFrame":
+    """A data frame indexed by the first column."""
+    import pandas as pd
+
+    return pd.DataFrame(columns).set_index(next(iter(columns)))
+
+
+def format_text(columns: Columns) -> str:
+    """Aligned columns: numbers to the right, to four digits, and text to the left."""
+    aligned = []
+    for header, values in columns.items():
+        cells = [header, *(f"{v:.4g}" if isinstance(v, float) else printable(v) for v in values)]
+        is_numeric = all(isinstance(value, int | float | Figure) for value in values)
+        width = max(map(len, cells))
+        aligned.append([cell.rjust(width) if is_numeric else cell.ljust(width) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*aligned, strict=True))
+
+
+class Figure(str):
+    """A number that is already formatted."""
+
+
+def printable(value: Any) -> str:
+    """Users' text, with anything that a terminal would act on escaped."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
