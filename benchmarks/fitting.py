@@ -36,7 +36,8 @@ def fit_twice(name, model):
     import phylojax as pj
 
     tree = pj.read_tree(REFERENCE / f"{name}.nwk")
-    trait, fits = pj.read_characters(REFERENCE / f"{name}.csv"), []
+    traits, fits = pj.read_characters(REFERENCE / f"{name}.csv"), []
+    trait = traits[traits.names[0]]
     for _ in "first", "again":
         print(seconds(lambda: fits.append(pj.fit(pj.Likelihood(tree, trait, model)))))
     print(fits[-1].log_likelihood, fits[-1].num_starts)

@@ -80,7 +80,7 @@ class Exponential:
             d_squares, d_first = lax.fori_loop(0, num_levels, undo, (totals.squares, d_result))
             d_factor = once(outer(d_first, vectors)).reshape(-1, len(lengths))
             powers = _powers(fraction, totals.series.shape[1])
-            d_series = totals.series + once(matmul(d_factor, once(powers), unroll=self.fused))
+            d_series = once(totals.series + matmul(d_factor, once(powers), unroll=self.fused))
             d_vectors = once(times(first_factor.swapaxes(0, 1), d_first))
             d_ticks = total(total(d_vectors * times(self.tables.series[1], vectors), 0), 2).ravel()
             return (

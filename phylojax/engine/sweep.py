@@ -132,8 +132,10 @@ def _upward(problem: Problem) -> tuple[Scaled, Array]:
         rows = set_window(rows, schedule.first_fork + start, joined.swapaxes(0, 1))
         return jnp.minimum(start + width, row(schedule.up_stop, start)), rows
 
-    num_exponents = problem.tips.shape[1] if problem.per_state else 1
-    rows = jnp.pad(problem.tips, ((0, schedule.num_forks), (0, num_exponents), (0, 0)))
+    _, num_states, num_characters = problem.tips.shape
+    num_exponents = num_states if problem.per_state else 1
+    rows = jnp.zeros((len(schedule.node), num_states + num_exponents, num_characters))
+    rows = lax.dynamic_update_slice(settle(rows, schedule.layout.fused), problem.tips, (0, 0, 0))
     last = schedule.root - schedule.first_fork
     _, rows = lax.while_loop(lambda state: state[0] <= last, step, (jnp.int32(width), rows))
     return _at_root(problem, rows).normalised(), rows
@@ -170,7 +172,7 @@ def _downward(problem: Problem, rows: Array, d_root: Array, with_branches: Any) 
             d_branches = jax.tree.map(lambda a, b: write_sides(a, start, b), d_branches, d_lanes)
         return stop, slots, totals, jax.tree.map(jnp.add, d_join, d_this_join), d_branches
 
-    d_root = d_root * _at_root(problem, rows).normaliser()[0]
+    d_root = once(d_root * _at_root(problem, rows).normaliser()[0])
     start = (
         schedule.root + 1 - schedule.first_fork,
         jnp.broadcast_to(d_root, (2, schedule.num_forks, *d_root.shape)),

@@ -110,13 +110,9 @@ def _pull_back(
 
 def _combine(weights: np.ndarray, matrices: Array) -> Array:
     """Linear combinations of the matrices, one for each row of weights."""
-    if matrices.shape[-1] > MAX_UNROLLED:
-        return jnp.tensordot(weights, matrices, axes=1)
-
-    def add(index: Array, sums: Array) -> Array:
-        return sums + row(weights.T, index)[:, None, None] * row(matrices, index)
-
-    return lax.fori_loop(0, len(matrices), add, jnp.zeros((len(weights), *matrices.shape[1:])))
+    size = matrices.shape[-1]
+    sums = matmul(jnp.asarray(weights), matrices.reshape(-1, size * size), size <= MAX_UNROLLED)
+    return sums.reshape(-1, size, size)
 
 
 @cache

@@ -20,7 +20,7 @@ class Tips:
     table: Any
     """(code, state): the probability of each distinct observation. Code 0 is all ones."""
     codes: Any
-    """(block, row, character). None for one character, whose table has a line for each row."""
+    """(block, row, character). None for one character, whose table is its one block."""
     num_characters: int = field(metadata={"static": True})
 
     @classmethod
@@ -31,7 +31,7 @@ class Tips:
         by_node[tree.tips, :num_characters] = codes
         by_row = jax.device_get(schedule).by_tip(by_node)
         if num_characters == 1:
-            return cls(table[by_row[:, 0]], None, 1)
+            return cls(table[by_row[:, 0], :, None], None, 1)
         spare_lines = round_up(len(table), 16) - len(table)
         table = namespace(table).pad(table, ((0, spare_lines), (0, 0)))
         return cls(table, by_row.reshape(len(by_row), -1, block).swapaxes(0, 1), num_characters)
@@ -39,7 +39,7 @@ class Tips:
     def map(self, function: Callable[[Array], Array]) -> Array:
         """Join, along their last axis, the results for each block of (row, state, character)."""
         if self.codes is None:
-            return function(self.table[..., None])
+            return function(self.table)
 
         def on_block(codes: Array) -> Array:
             return function(self.table[codes].swapaxes(1, 2))
