@@ -1,8 +1,18 @@
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_configure(config):
+    """One fresh compilation cache for the run, which workers and subprocesses inherit."""
+    if "PHYLOJAX_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="phylojax-cache-")
+        os.environ["PHYLOJAX_CACHE_DIR"] = folder.name
+        config.add_cleanup(folder.cleanup)
 
 
 @pytest.fixture(scope="session")

@@ -22,11 +22,15 @@ def run(function: Callable[..., Result], *arguments: Any, fused: bool) -> Result
     ten times slower. The attribute that prevents it is experimental, and aborts the process on
     what it does not support: scatters, sorts, large reductions, and arguments that go unused.
     """
-    if not fused:
-        return function(*arguments)
+    return _as_kernel(function, *arguments) if fused else function(*arguments)
 
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _as_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     def touch_every_argument(*arguments: Any) -> tuple[Result, list[Array]]:
-        return function(*arguments), [leaf.ravel()[0] for leaf in jax.tree.leaves(arguments)]
+        leaves = jax.tree.leaves(arguments)
+        corners = [lax.slice(leaf, [0] * leaf.ndim, [1] * leaf.ndim) for leaf in leaves]
+        return function(*arguments), corners
 
     kernel = xla_metadata_call(touch_every_argument, xla_cpu_small_call="true", inlineable="false")
 
@@ -37,6 +41,12 @@ def run(function: Callable[..., Result], *arguments: Any, fused: bool) -> Result
         return lax.optimization_barrier(kernel(*lax.optimization_barrier(arguments)))[0]
 
     return call(*arguments)
+
+
+@_as_kernel.defjvp
+def _differentiate_then_fuse(function: Callable, arguments: tuple, tangents: tuple) -> tuple:
+    """For Hessians. The derivative of a kernel would have neither the guards nor the batching."""
+    return _as_kernel(partial(jax.jvp, function), arguments, tangents)
 
 
 def settle(values: Result, fused: bool) -> Result:

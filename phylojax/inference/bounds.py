@@ -11,7 +11,7 @@ import numpy as np
 from phylojax.inference.climb import Summit, probe
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
-from phylojax.models import Positive
+from phylojax.models import Rate
 
 AS_HIGH = 1e-5
 """The loss of log-likelihood that still counts as none."""
@@ -26,42 +26,75 @@ class Settled(NamedTuple):
 
 
 def settle_on_bounds(likelihood: Likelihood, space: Space, summit: Summit) -> Settled:
-    floor = summit.value - AS_HIGH
-    extremes = [
-        [p.domain.value(np.array([coordinate]), space.scale)[0] for coordinate in pair]
-        for p, *pair in zip(space.parameters, *space.limits, strict=True)
+    floor, summit = summit.value - AS_HIGH, summit._replace(point=space.folded(summit.point))
+    bounded = [
+        position
+        for position, parameter in enumerate(space.parameters)
+        if parameter.domain.is_elementwise and np.isfinite(space.limits[1, position])
     ]
 
-    def moved(positions: list[int], values: np.ndarray | float) -> Summit | None:
+    def harmless_on(side: int, positions: list[int]) -> list[int]:
+        tried = probe(likelihood, [_on_limit(space, summit.point, p, side) for p in positions])
+        return [p for p, there in zip(positions, tried, strict=True) if there.value >= floor]
+
+    low = harmless_on(0, bounded)
+    high = harmless_on(1, [p for p in bounded if p in low or _is_high(space, summit, p)])
+    either = set(low) & set(high)
+
+    # Moves that are harmless alone may not be so together.
+    limits = {}
+    for side, positions in enumerate((low, high)):
+        for position in sorted(set(positions) - either):
+            (there,) = probe(likelihood, [_on_limit(space, summit.point, position, side)])
+            if there.value >= floor:
+                summit, limits[position] = there, space.parameters[position].domain.limits[side]
+
+    undecided = [p for p in range(len(space.names)) if p not in either and limits.get(p) != 0]
+    summit, unbounded = _push_fast_rates(likelihood, space, summit, floor, undecided)
+    limits |= dict.fromkeys(unbounded, np.inf) | _shares_on_limits(space, summit.point)
+    return Settled(
+        summit,
+        {space.names[position]: limits[position] for position in sorted(limits)},
+        tuple(space.names[position] for position in sorted(either)),
+    )
+
+
+def _is_high(space: Space, summit: Summit, position: int) -> bool:
+    """For a rate: at least a few changes in ten branches. Only those are worth a costly probe."""
+    return summit.point[position] > space.start_ranges[1, position] - 0.6
+
+
+def _on_limit(space: Space, point: np.ndarray, position: int, side: int) -> np.ndarray:
+    moved = point.copy()
+    moved[position] = space.limits[side, position]
+    return moved
+
+
+def _push_fast_rates(
+    likelihood: Likelihood, space: Space, summit: Summit, floor: float, positions: list[int]
+) -> tuple[Summit, list[int]]:
+    """Fast rates may be unbounded only together, with their ratios fixed by the data."""
+    rates = [p for p in positions if isinstance(space.parameters[p].domain, Rate)]
+    if not any(_is_high(space, summit, position) for position in rates):
+        return summit, []
+    highest, unbounded, group = (
+        space.vector(_on_limit(space, summit.point, rates[0], 1))[rates[0]],
+        [],
+        [],
+    )
+    for position in sorted(rates, key=lambda position: -summit.point[position]):
+        group.append(position)
         vector = space.vector(summit.point)
-        vector[positions] = values
-        there = probe(likelihood, space.point_of(vector))
-        return there if there.value >= floor else None
+        factor = highest / vector[group[0]]
+        vector[group] *= factor
+        (there,) = probe(likelihood, [space.point_of(vector)])
+        if there.value >= floor:
+            summit, unbounded, group = there, unbounded + group, []
+    return summit, unbounded
 
-    at_bound, without_effect = {}, []
-    for position, parameter in enumerate(space.parameters):
-        reached = {
-            limit: there
-            for limit, value in zip(parameter.domain.limits, extremes[position], strict=True)
-            if np.isfinite(value) and (there := moved([position], value))
-        }
-        if len(reached) == 2:
-            without_effect.append(parameter.name)
-        elif reached:
-            at_bound[parameter.name], summit = reached.popitem()
 
-    # Fast rates may be unbounded only together, with their ratios fixed by the data.
-    vector, group = space.vector(summit.point), []
-    for position in np.argsort(-vector):
-        parameter = space.parameters[position]
-        is_decided = at_bound.get(parameter.name) == 0 or parameter.name in without_effect
-        if isinstance(parameter.domain, Positive) and not is_decided:
-            group.append(position)
-            factor = extremes[group[0]][1] / vector[group[0]]
-            if factor < 10:  # Too near its limit for the test to tell anything.
-                at_bound[parameter.name], group = np.inf, []
-            elif len(group) > 1 and (there := moved(group, vector[group] * factor)):
-                at_bound |= {space.names[member]: np.inf for member in group}
-                summit, group = there, []
-    in_order = {name: at_bound[name] for name in space.names if name in at_bound}
-    return Settled(summit, in_order, tuple(without_effect))
+def _shares_on_limits(space: Space, point: np.ndarray) -> dict[int, float]:
+    """Parts of a whole cannot move alone, but a climb takes them all the way to a limit."""
+    shares = [p for p, each in enumerate(space.parameters) if not each.domain.is_elementwise]
+    values = space.vector(point) if shares else point
+    return {p: float(round(values[p])) for p in shares if min(values[p], 1 - values[p]) < 1e-6}

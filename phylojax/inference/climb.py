@@ -4,6 +4,7 @@ The line search is folded into the main loop, so the likelihood has one call sit
 once. A climb of one evaluation serves for values and gradients, so a fit needs no other program.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ MAX_STEP = 0.7
 """In any coordinate. A rate grows about e^4-fold a unit."""
 HOPE = 0.01
 """A climb gives up once its steps gain less than this share of its distance below its rival."""
+_BATCH = 8
 _LBFGS = optax.scale_by_lbfgs(memory_size=32)
 
 
@@ -45,50 +47,59 @@ class _State(NamedTuple):
 
 def climb(
     likelihood: Likelihood,
-    start: np.ndarray,
+    starts: Sequence[np.ndarray],
     *,
-    free: np.ndarray | None = None,
+    free: np.ndarray | float = 1.0,
     rival: float = -np.inf,
     tolerance: float = 1e-8,
     max_evaluations: int = 2000,
-) -> Summit:
-    """Maximise over the `free` coordinates, until twice in a row a step has gained, and the next
-    promises, less than `tolerance`; or sooner if the value `rival` is out of reach."""
-    mask = np.ones(len(start)) if free is None else free
-    # One array in and one out, since moving each costs as much as pruning a small tree.
-    packed = np.concatenate([start, mask, [rival, tolerance, max_evaluations]])
-    return _unpack(np.asarray(_packed_climb(likelihood, packed)))
+) -> list[Summit]:
+    """From each start, maximise over the `free` coordinates until twice in a row a step has gained,
+    and the next promises, less than `tolerance`; or sooner if the value `rival` is out of reach."""
+    size, summits = len(likelihood.parameters), []
+    for first in range(0, len(starts), _BATCH):
+        # One array in and one out, since moving each costs as much as pruning a small tree.
+        batch, orders = starts[first : first + _BATCH], np.zeros((_BATCH, 2 * size + 3))
+        orders[: len(batch), :size], orders[: len(batch), size:-3] = batch, free
+        orders[: len(batch), -3:] = rival, tolerance, max_evaluations
+        summits += [_unpack(row) for row in np.asarray(_climb(likelihood, orders))[: len(batch)]]
+    return summits
 
 
-def probe(likelihood: Likelihood, point: np.ndarray) -> Summit:
-    """The value and gradient at a point."""
-    return climb(likelihood, point, max_evaluations=1)
+def probe(likelihood: Likelihood, points: Sequence[np.ndarray]) -> list[Summit]:
+    """The value and gradient at each point."""
+    return climb(likelihood, points, max_evaluations=1)
 
 
 @jax.jit
-def _packed_climb(likelihood: Likelihood, packed: Array) -> Array:
+def _climb(likelihood: Likelihood, orders: Array) -> Array:
     space = Space(likelihood.parameters, likelihood.branches.scale)
     run = partial(engine.run, fused=likelihood.schedule.layout.fused)
+    evaluate = jax.value_and_grad(lambda point: likelihood(space.values(point)))
 
-    def advance(state: _State) -> _State:
-        value, gradient = jax.value_and_grad(lambda x: likelihood(space.values(x)))(state.trial)
-        return run(_respond, state, value, gradient, packed)
+    def climb_one(order: Array) -> Array:
+        def advance(state: _State) -> _State:
+            return run(_respond, state, *evaluate(state.trial), order)
 
-    return lax.while_loop(lambda state: state.goes_on, advance, run(_begin, packed)).packed_summit
+        return lax.while_loop(
+            lambda state: state.goes_on, advance, run(_begin, order)
+        ).packed_summit
+
+    return lax.map(climb_one, orders)
 
 
-def _begin(packed: Array) -> _State:
-    start = packed[:-3].reshape(2, -1)[0]
+def _begin(order: Array) -> _State:
+    start = order[:-3].reshape(2, -1)[0]
     zeros = jnp.zeros_like(start)
     nowhere = _pack(Summit(start, -jnp.inf, zeros, 0, False))
     return _State(
-        nowhere, _LBFGS.init(start), zeros, jnp.zeros(()), start, jnp.int32(0), jnp.bool(True)
+        nowhere, _LBFGS.init(start), zeros, jnp.zeros(()), start, jnp.int32(0), order[-1] > 0
     )
 
 
-def _respond(state: _State, value: Array, gradient: Array, packed: Array) -> _State:
+def _respond(state: _State, value: Array, gradient: Array, order: Array) -> _State:
     """Given the value and gradient at the trial point, move there or shorten the step."""
-    free, (rival, tolerance, max_evaluations) = packed[:-3].reshape(2, -1)[1], packed[-3:]
+    free, (rival, tolerance, max_evaluations) = order[:-3].reshape(2, -1)[1], order[-3:]
     last, gradient = _unpack(state.packed_summit), jnp.where(free, gradient, 0)
     gain, promised = value - last.value, state.step * _dot(last.gradient, state.direction)
     is_usable = jnp.isfinite(value + gradient.sum())
@@ -109,6 +120,8 @@ def _respond(state: _State, value: Array, gradient: Array, packed: Array) -> _St
         change = weight * change + (1 - weight) * expected
         memory = state.memory._replace(updates=-gradient - change)
         descent, memory = _LBFGS.update(-gradient, memory, state.trial)
+        # Until there is a memory, take the curvature to be about as large as the log-likelihood.
+        descent = jnp.where(memory.count == 1, -gradient / (1 + jnp.abs(value)), descent)
         step = jnp.minimum(1.0, MAX_STEP / jnp.abs(descent).max(initial=0))
 
         enough = tolerance + HOPE * jnp.maximum(rival - value, 0)

@@ -58,8 +58,10 @@ def fit(
 
     summit, has_converged = polish(likelihood, space, found.best)
     num_evaluations = found.num_evaluations + int(summit.num_evaluations)
-    in_order = space.point(_slow_to_fast(likelihood, space.values(summit.point)))
-    optimum = settle_on_bounds(likelihood, space, summit._replace(point=in_order))
+    if likelihood.model.states != likelihood.model.emits:
+        in_order = _slow_to_fast(likelihood, space.values(summit.point))
+        summit = summit._replace(point=space.point(in_order))
+    optimum = settle_on_bounds(likelihood, space, summit)
     status: Status = "at_bound" if optimum.at_bound else "converged"
     return Fit(
         likelihood,

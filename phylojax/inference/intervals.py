@@ -11,6 +11,7 @@ import numpy as np
 from phylojax.errors import InputError
 from phylojax.inference.bounds import Settled
 from phylojax.inference.climb import climb, probe
+from phylojax.inference.cores import over_cores
 from phylojax.inference.search import ROUGH, SAME_SUMMIT
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
@@ -43,7 +44,7 @@ class Surface:
 
     @cached_property
     def point(self) -> np.ndarray:
-        return self.space.point_of(self.space.vector(self.optimum.summit.point))
+        return self.space.folded(self.optimum.summit.point)
 
     @cached_property
     def is_interior(self) -> np.ndarray:
@@ -56,7 +57,9 @@ class Surface:
         The Hessian comes from central differences of the exact gradient. That is good to about
         eight digits, and spares the user the seconds that compiling `jax.hessian` takes.
         """
-        hessian = self._differences(lambda point: probe(self.likelihood, point).gradient)
+        hessian = self._differences(
+            lambda points: [s.gradient for s in probe(self.likelihood, points)]
+        )
         hessian = hessian[:, self.is_interior]
         curvatures, directions = np.linalg.eigh(-np.nan_to_num(hessian + hessian.T) / 2)
         return directions / np.maximum(curvatures, 1e-7) @ directions.T
@@ -73,11 +76,16 @@ class Surface:
         if method not in ("auto", "hessian", "profile"):
             raise InputError(f'The method must be "auto", "hessian" or "profile", not {method!r}.')
         z = NormalDist().inv_cdf((1 + level) / 2)
-        return [self._interval(position, z, method) for position in range(len(self.point))]
+        errors = list(enumerate(self._link_errors()))
+        return over_cores(
+            self.likelihood,
+            lambda some: [self._interval(*each, z, method) for each in some],
+            errors,
+        )
 
-    def _interval(self, position: int, z: float, method: Method) -> Interval:
+    def _interval(self, position: int, error: float, z: float, method: Method) -> Interval:
         name, domain = self.space.names[position], self.space.parameters[position].domain
-        estimate, error = self.space.vector(self.point)[position], self._link_errors[position]
+        estimate = self.space.vector(self.point)[position]
         note = describe_bound(self.optimum.at_bound.get(name))
         note = "not identifiable" if name in self.unidentifiable else note
         wants_profile = method == "profile" or (method == "auto" and not error < MAX_NORMAL_ERROR)
@@ -94,7 +102,6 @@ class Surface:
             lower, upper = domain.unlink(domain.link(estimate) + z * error * np.array([-1, 1]))
         return Interval(name, estimate, lower, upper, "hessian", note)
 
-    @cached_property
     def _link_errors(self) -> np.ndarray:
         """Standard errors on each domain's link scale; NaN on a bound."""
 
@@ -102,15 +109,15 @@ class Surface:
             pairs = zip(self.space.parameters, self.space.vector(point), strict=True)
             return np.array([parameter.domain.link(value) for parameter, value in pairs])
 
-        slopes = self._differences(linked)
+        slopes = self._differences(lambda points: list(map(linked, points)))
         variances = np.einsum("ai,ab,bi->i", slopes, self.covariance, slopes)
         return np.where(self.is_interior, np.sqrt(variances), np.nan)
 
-    def _differences(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """(interior coordinate, output): the derivatives of a function of the point."""
+    def _differences(self, function: Callable[[list[np.ndarray]], list[np.ndarray]]) -> np.ndarray:
+        """(interior coordinate, output): the derivatives of a function that maps a list of points."""
         steps = _STEP * np.eye(len(self.point))[self.is_interior]
-        changes = [function(self.point + step) - function(self.point - step) for step in steps]
-        return np.reshape(changes, steps.shape) / (2 * _STEP)
+        above, below = (np.array(function(list(self.point + sign * steps))) for sign in (1, -1))
+        return np.reshape(above - below, steps.shape) / (2 * _STEP)
 
     def _profile(self, position: int, side: int, z: float) -> tuple[float, float]:
         """The value at which the profile has fallen by z^2 / 2, below the estimate (side 0) or
@@ -128,7 +135,7 @@ class Surface:
                 start[position], step = here + min(step, limit - here, key=abs), 1.6 * step
             else:
                 break
-            summit = climb(self.likelihood, start, free=free, tolerance=ROUGH)
+            (summit,) = climb(self.likelihood, [start], free=free, tolerance=ROUGH)
             highest = max(highest, summit.value)
             reached = summit.point, float(np.sqrt(2 * max(best - summit.value, 0)))
             if abs(reached[1] - z) < 2e-3 or (outer and abs(start[position] - here) < 1e-6):

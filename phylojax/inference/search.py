@@ -1,9 +1,7 @@
 """The global search: climbs from many starts, for as long as they disagree."""
 
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -11,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phylojax.inference.climb import Summit, climb, probe
+from phylojax.inference.cores import over_cores, uses_threads
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 
@@ -34,11 +33,11 @@ class Effort(NamedTuple):
     @classmethod
     def of(cls, num_parameters: int, size: int, thorough: bool) -> "Effort":
         """More parameters need more starts, and small problems can afford more."""
-        factor = float(np.clip(np.log10(1e5 / size), 1, 3)) * (10 if thorough else 1)
+        factor = min(max(5 - math.log10(size), 1), 3) * (10 if thorough else 1)
         return cls(
             agreeing_starts=max(ROUND, num_parameters**2 / 2) * (10 if thorough else 1),
-            fruitless_starts=2.5 * num_parameters * factor,
-            evaluations=np.clip(15 * num_parameters**2, 200, 5000) * factor,
+            fruitless_starts=(num_parameters + num_parameters**2 / 4) * factor,
+            evaluations=min(max(20 * num_parameters**2, 200), 5000) * factor,
         )
 
 
@@ -62,13 +61,14 @@ class Search:
 
     @property
     def at_best(self) -> np.ndarray:
-        return np.isfinite(self.values) & (self.values >= self.values.max() - SAME_SUMMIT)
+        values = self.values
+        return values > values.max() - SAME_SUMMIT
 
     def share_done(self, effort: Effort) -> float:
         """How near the search is to its end, which comes at 1."""
         count, at_best = len(self.summits), self.at_best
         return max(
-            count / effort.agreeing_starts if at_best.mean() >= 0.75 else 0,
+            count / effort.agreeing_starts if at_best.sum() >= 0.75 * count else 0,
             (count - 1 - at_best.argmax()) / effort.fruitless_starts,
             self.num_evaluations / effort.evaluations,
         )
@@ -91,19 +91,19 @@ def search(
     size = likelihood.tree.num_tips * likelihood.tips.num_characters
     effort, found = Effort.of(len(space.parameters), size, thorough), Search()
     if not space.parameters:
-        return Search([probe(likelihood, given[0])])
-    with _mapper(likelihood, given[0], size) as map_climbs:
-        starts, rival = list(given), -np.inf
-        while True:
-            starts += [_propose(space, found, rng) for _ in range(ROUND - len(starts))]
-            found.summits += map_climbs(
-                partial(climb, likelihood, rival=rival, tolerance=ROUGH), starts
-            )
-            starts, rival, done = [], found.best.value, found.share_done(effort)
-            if report:
-                report(min(done, 1.0), found)
-            if done >= 1:
-                return found
+        return Search(probe(likelihood, given))
+    if uses_threads(likelihood):
+        probe(likelihood, given[:1])  # Compile once, not in every thread.
+    starts, rival = list(given), -np.inf
+    while True:
+        starts += [_propose(space, found, rng) for _ in range(ROUND - len(starts))]
+        climb_from = partial(climb, likelihood, rival=rival, tolerance=ROUGH)
+        found.summits += over_cores(likelihood, climb_from, starts)
+        starts, rival, done = [], found.best.value, found.share_done(effort)
+        if report:
+            report(min(done, 1.0), found)
+        if done >= 1:
+            return found
 
 
 def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit, bool]:
@@ -111,10 +111,10 @@ def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit
     evaluations = 0
     for _ in range(4):
         # Each climb starts with no memory, which could be what stalled the last.
-        again = climb(likelihood, space.inside(summit.point))
+        (again,) = climb(likelihood, [space.inside(summit.point)])
         evaluations += again.num_evaluations
         gain = again.value - summit.value
-        summit = again if gain > 0 else climb(likelihood, summit.point)
+        summit = again if gain > 0 else climb(likelihood, [summit.point])[0]
         if not gain > 10 * ROUGH:
             break
     # Curvature grows with the log-likelihood, and with it the gradient that rounding leaves.
@@ -124,26 +124,11 @@ def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit
 
 def _propose(space: Space, found: Search, rng: np.random.Generator) -> np.ndarray:
     """A random start or, once there are summits, more often a leader with half of it redrawn."""
-    point = space.point_of(space.draw(rng))
-    if len(point) <= 2 or not found.summits or rng.random() < 0.35:
-        return point
-    leaders = found.leaders()
-    leader = space.point_of(space.vector(leaders[rng.integers(len(leaders))].point))
-    kept = rng.permutation(len(point))[: len(point) // 2]
-    lowest, highest = space.limits
-    # A rate on a limit goes back to where the likelihood responds to it.
-    margin = np.where(np.isfinite(highest), 0.15 * (highest - lowest), 0)
-    point[kept] = np.clip(leader, lowest + margin, highest - 2 * margin)[kept]
+    low, high = space.start_ranges
+    point = low + (high - low) * rng.random(len(low))
+    if len(point) > 2 and found.summits and rng.random() < 0.65:
+        leaders, kept = found.leaders(), rng.permutation(len(point))[: len(point) // 2]
+        leader = space.folded(leaders[rng.integers(len(leaders))].point)
+        # A rate near a limit goes back to where the likelihood responds to it.
+        point[kept] = np.clip(leader, low, high)[kept]
     return point
-
-
-@contextmanager
-def _mapper(likelihood: Likelihood, point: np.ndarray, size: int) -> Iterator[Callable]:
-    """`map`, over all cores if a climb takes long enough to be worth a thread."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if cores == 1 or size * len(likelihood.model.states) < 1000:
-        yield map
-        return
-    probe(likelihood, point)  # Compile once, not in every thread.
-    with ThreadPoolExecutor(min(ROUND, cores or 1)) as pool:
-        yield pool.map

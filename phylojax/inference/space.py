@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from phylojax.likelihood import Likelihood
@@ -21,7 +20,7 @@ class Space:
 
     @classmethod
     def of(cls, likelihood: Likelihood) -> "Space":
-        return cls(likelihood.parameters, jax.device_get(likelihood.branches.scale))
+        return cls(likelihood.parameters, likelihood.scale)
 
     @property
     def names(self) -> list[str]:
@@ -51,24 +50,33 @@ class Space:
         """As `values`, in the order of `names`."""
         return np.array(list(self.values(point).values()), dtype=float)
 
+    def folded(self, point: np.ndarray) -> np.ndarray:
+        """The point between the limits that has the same values."""
+        period = 2 * self.limits[1]
+        is_bounded = period < np.inf
+        period = np.where(is_bounded, period, 1)
+        return np.where(is_bounded, np.abs(point - period * np.rint(point / period)), point)
+
     def inside(self, point: np.ndarray) -> np.ndarray:
         """The point, moved off any limit, where the gradient is zero whether or not it is best."""
         lowest, highest = self.limits
-        return np.clip(self.point_of(self.vector(point)), lowest + 0.05, highest - 0.05)
+        return np.minimum(np.maximum(self.folded(point), lowest + 0.05), highest - 0.05)
 
     @cached_property
-    def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The coordinates of each parameter's lowest and highest value."""
-        pairs = [
-            [p.domain.coordinate(np.array([limit]), self.scale)[0] for limit in p.domain.limits]
-            for p in self.parameters
-        ]
-        lowest, highest = np.reshape(pairs, (-1, 2)).T
-        return lowest, highest
+    def limits(self) -> np.ndarray:
+        """Two rows: the coordinates of each parameter's lowest and highest value."""
+        return (
+            np.array([p.domain.coordinate_limits(self.scale) for p in self.parameters])
+            .reshape(-1, 2)
+            .T
+        )
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Random values, in the order of `names`."""
-        return np.array([parameter.domain.draw(rng, self.scale) for parameter in self.parameters])
+    @cached_property
+    def start_ranges(self) -> np.ndarray:
+        """Two rows: the coordinates between which each parameter's random starts lie."""
+        return (
+            np.array([p.domain.start_range(self.scale) for p in self.parameters]).reshape(-1, 2).T
+        )
 
     @cached_property
     def _groups(self) -> dict[Domain, list[int]]:

@@ -147,12 +147,16 @@ class Likelihood:
         return self._named().impossible_because
 
     @property
+    def scale(self) -> TreeScale:
+        return TreeScale(*map(float, self.branches.scale))
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
         return self.model.parameters + self.root.parameters
 
     def initial_parameters(self) -> dict[str, Array]:
         """Values to start from, on the natural scale. They suit the tree's time unit."""
-        values = starting_values(self.parameters, jax.device_get(self.branches.scale))
+        values = starting_values(self.parameters, self.scale)
         return jax.device_put({name: np.float64(value) for name, value in values.items()})
 
     def with_lengths(self, lengths: ArrayLike) -> Self:
@@ -177,9 +181,14 @@ class Likelihood:
 
     def _evaluate(self, program: Callable[["Likelihood", Values], Array], values: Values) -> Array:
         """Run one of this module's programs. Outside tracing, a NaN is explained or mended."""
-        if values.keys() != {parameter.name for parameter in self.parameters}:
+        if not hasattr(values, "keys") or set(values.keys()) != {p.name for p in self.parameters}:
             require_values(self.parameters, values)
-        result = program(self, dict(values))
+        try:
+            result = program(self, dict(values))
+        except (TypeError, ValueError):
+            if not any(isinstance(value, jax.core.Tracer) for value in dict(values).values()):
+                require_values(self.parameters, values)
+            raise
         if isinstance(result, jax.core.Tracer) or not np.isnan(result).any():
             return result
         require_values(self.parameters, values)

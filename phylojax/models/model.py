@@ -139,7 +139,9 @@ def require_in_domain(parameter: Parameter, value: Any) -> None:
 def require_values(parameters: tuple[Parameter, ...], values: Values) -> None:
     """Refuse values that are not, name for name, in the domains of these parameters."""
     names = tuple(parameter.name for parameter in parameters)
-    for name in values.keys() - names:
+    if not hasattr(values, "keys"):
+        raise InputError(f"Give the parameters as a dict, with the names {listing(names, 30)}.")
+    for name in set(values.keys()).difference(names):
         raise unknown_parameter(name, names)
     if missing := [name for name in names if name not in values]:
         raise InputError(f"There is no value for {listing(missing)}.")

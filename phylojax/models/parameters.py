@@ -5,6 +5,7 @@ zero slope, and the map folds back there. So an optimum on a limit is an ordinar
 and a parameter that has touched a limit can leave it again.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -62,9 +63,14 @@ class Domain(ABC):
     def unlink(self, linked: Any) -> Any:
         """The inverse of `link`."""
 
-    def draw(self, rng: np.random.Generator, scale: TreeScale) -> Any:
-        """A random value to start a search from."""
-        return self.unlink(self.link(self.typical(scale)) + rng.normal(0, 1.5))
+    @abstractmethod
+    def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
+        """The coordinates of the lowest and highest values."""
+
+    def start_range(self, scale: TreeScale) -> tuple[float, float]:
+        """The coordinates between which random starts are drawn."""
+        lowest, highest = self.coordinate_limits(scale)
+        return (-2, 2) if highest == np.inf else (lowest + 0.15 * highest, 0.85 * highest)
 
 
 @dataclass(frozen=True)
@@ -76,24 +82,26 @@ class Positive(Domain):
         return 1e-2, 1e2
 
     def value(self, coordinate: Any, scale: TreeScale) -> Any:
-        xp = namespace(coordinate, scale)
-        centre, span = self._centre_and_span(scale)
-        y = xp.exp(2 * xp.abs(coordinate - 2 * span * xp.round(coordinate / (2 * span))))
-        # sinh(coordinate)^2 / sinh(span - coordinate)^2, with a floor under each.
-        far = xp.exp(2 * span)
-        return centre * ((y - 1) ** 2 + 4 * _FLOOR * y) / ((far - y) ** 2 / far + 4 * _CEILING * y)
+        """sinh(coordinate)^2 / sinh(span - coordinate)^2, with a floor under each."""
+        xp, (low, high) = namespace(coordinate, scale), self.knees(scale)
+        far = 4 * (high / low) ** 0.5  # exp(2 span), as y is exp(2 coordinate)
+        period = xp.log(far)
+        y = xp.exp(2 * xp.abs(coordinate - period * xp.rint(coordinate / period)))
+        above, below = (y - 1) ** 2 + 4 * _FLOOR * y, (far - y) ** 2 / far + 4 * _CEILING * y
+        return (low * high) ** 0.5 * above / below
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
-        centre, span = self._centre_and_span(scale)
-        # In y = exp(2 coordinate), `value` is a ratio of two quadratics.
-        ratio, far = np.clip(value / centre, 0, 1e30), np.exp(2 * span)
-        a, c = 1 - ratio / far, 1 - ratio * far
-        b = 2 * _FLOOR - 1 + ratio * (1 - 2 * _CEILING)
-        with np.errstate(all="ignore"):
-            root = np.sqrt(b * b - a * c)
-            inside = np.log(np.where(b > 0, -c / (b + root), (root - b) / a)) / 2
-        lowest, highest = self.value(np.array([0, span]), scale)
-        return np.where(value <= lowest, 0, np.where(value >= highest, span, inside))
+        low, high = self.knees(scale)
+        ratio, far = np.minimum(value / (low * high) ** 0.5, 1e30), 4 * (high / low) ** 0.5
+        # The root of a y^2 + 2 b y + c that lies between 1 and far. Past a limit there is none.
+        a, b, c = 1 - ratio / far, 2 * _FLOOR - 1 + ratio * (1 - 2 * _CEILING), 1 - ratio * far
+        root = np.sqrt(np.maximum(b * b - a * c, 0))
+        y = np.where(b > 0, -c, root - b) / np.where(b > 0, b + root, a)
+        return np.log(np.minimum(np.maximum(y, 1), far)) / 2
+
+    def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
+        low, high = self.knees(scale)
+        return 0.0, math.log(16 * high / low) / 4
 
     def typical(self, scale: TreeScale) -> Any:
         return 1.0
@@ -111,10 +119,6 @@ class Positive(Domain):
     def unlink(self, linked: Any) -> Any:
         return np.exp(linked)
 
-    def _centre_and_span(self, scale: TreeScale) -> tuple[Any, Any]:
-        xp, (low, high) = namespace(scale), self.knees(scale)
-        return xp.sqrt(low * high), xp.log(16 * high / low) / 4
-
 
 _FLOOR, _CEILING = 1e-10, 1e-4
 """The limits of a positive number are these factors beyond its knees."""
@@ -130,9 +134,9 @@ class Rate(Positive):
     def typical(self, scale: TreeScale) -> Any:
         return 0.05 / scale.mean_length
 
-    def draw(self, rng: np.random.Generator, scale: TreeScale) -> Any:
-        """From about one event in the whole tree to several on every branch."""
-        return np.exp(rng.uniform(np.log(1 / scale.total_length), np.log(3 / scale.mean_length)))
+    def start_range(self, scale: TreeScale) -> tuple[float, float]:
+        """From about one event in the whole tree to a few on every branch."""
+        return 0.5, self.coordinate_limits(scale)[1] - 0.9
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,9 @@ class Probability(Domain):
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
         return np.arcsin(np.sqrt(np.clip((value - _MARGIN) / (1 - 2 * _MARGIN), 0, 1)))
+
+    def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
+        return 0.0, math.pi / 2
 
     def typical(self, scale: TreeScale) -> Any:
         return 0.5
@@ -184,9 +191,6 @@ class Share(Probability):
     def typical(self, scale: TreeScale) -> Any:
         return 1 / self.num_parts
 
-    def draw(self, rng: np.random.Generator, scale: TreeScale) -> Any:
-        return rng.uniform(0.5, 1.0) / self.num_parts
-
 
 @dataclass(frozen=True)
 class Real(Domain):
@@ -197,6 +201,9 @@ class Real(Domain):
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
         return value
+
+    def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
+        return self.limits
 
     def typical(self, scale: TreeScale) -> Any:
         return 0.0

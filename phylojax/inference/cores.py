@@ -1,0 +1,34 @@
+"""Spreads climbs over a CPU's cores. JAX releases the interpreter's lock, so threads will do."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from phylojax.likelihood import Likelihood
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 8
+"""Each holds its own working memory."""
+
+
+def uses_threads(likelihood: Likelihood) -> bool:
+    """Whether there are cores to spare, and a climb takes long enough to be worth a thread."""
+    size = likelihood.tree.num_tips * likelihood.tips.num_characters * len(likelihood.model.states)
+    return size >= 1000 and _count_cores() > 1
+
+
+def over_cores(
+    likelihood: Likelihood, function: Callable[[list[Item]], list[Result]], items: list[Item]
+) -> list[Result]:
+    """`function(items)`, for a function that gives one result for each item."""
+    if not uses_threads(likelihood):
+        return function(items)
+    with ThreadPoolExecutor(min(MAX_THREADS, _count_cores())) as pool:
+        return [result for (result,) in pool.map(function, ([item] for item in items))]
+
+
+def _count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
