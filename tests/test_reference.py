@@ -15,7 +15,19 @@ from tests.conftest import SHARED
 FOLDER = SHARED / "reference" / "traits"
 CASES = json.loads((FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
 SUPPORTED = [case for case in CASES if len(case["columns"]) == 1 and "ascertainment" not in case]
-INPUTS = ["id", "kind", "tree", "data", "columns", "states", "emits", "Q", "index", "root", "tip_likelihood"]
+INPUTS = [
+    "id",
+    "kind",
+    "tree",
+    "data",
+    "columns",
+    "states",
+    "emits",
+    "Q",
+    "index",
+    "root",
+    "tip_likelihood",
+]
 
 
 def each(cases):

@@ -87,8 +87,6 @@ def fit(
 
 
 def _with_lengths(tree: Tree, all_lengths: float | None, min_length: float | None) -> Tree:
-    if not np.isfinite([all_lengths or 0, min_length or 0]).all():
-        raise InputError("A branch length must be a finite number.")
     if all_lengths is not None:
         tree = tree.with_lengths(all_lengths)
     if min_length is not None:

@@ -46,7 +46,11 @@ def _as_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
 @_as_kernel.defjvp
 def _differentiate_then_fuse(function: Callable, arguments: tuple, tangents: tuple) -> tuple:
     """For Hessians. The derivative of a kernel would have neither the guards nor the batching."""
-    return _as_kernel(partial(jax.jvp, function), arguments, tangents)
+
+    def derivative(arguments: tuple, tangents: tuple) -> Any:
+        return jax.jvp(function, arguments, tangents)[1]
+
+    return _as_kernel(function, *arguments), _as_kernel(derivative, arguments, tangents)
 
 
 def settle(values: Result, fused: bool) -> Result:

@@ -57,6 +57,8 @@ def climb(
     """From each start, maximise over the `free` coordinates until twice in a row a step has gained,
     and the next promises, less than `tolerance`; or sooner if the value `rival` is out of reach."""
     size, summits = len(likelihood.parameters), []
+    if not size:
+        return [Summit(start, float(likelihood({})), start, 1, True) for start in starts]
     for first in range(0, len(starts), _BATCH):
         # One array in and one out, since moving each costs as much as pruning a small tree.
         batch, orders = starts[first : first + _BATCH], np.zeros((_BATCH, 2 * size + 3))

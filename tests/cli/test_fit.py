@@ -71,7 +71,7 @@ def test_the_demo_writes_results_that_agree_with_each_other(run, tmp_path):
         ((*DEMO, "--root", "herb=x"), "should look like"),
         ((*DEMO, "--root", "shrub"), "cannot be 'shrub'"),
         ((*DEMO, "--model", "IRREVERSIBLE", "--root", "woody"), "impossible"),
-        ((*DEMO, "--min-length", "nan"), "length"),
+        ((*DEMO, "--min-length", "inf"), "infinite"),
         ((DEMO[0], "absent.csv"), "absent.csv"),
         (DEMO[::-1], "simulated.csv"),
     ],

@@ -112,9 +112,7 @@ class TaxedJoin:
 
 def test_another_join_sees_real_splits_only_and_is_differentiated():
     tree = pj.parse_newick("(((a:1,b:1,c:1,d:1,e:1):1):1,(f:1,g:1):1);")
-    likelihood = pj.Likelihood(
-        tree, dict.fromkeys("abc", 0) | dict.fromkeys("defg", 1), "ER"
-    )
+    likelihood = pj.Likelihood(tree, dict.fromkeys("abc", 0) | dict.fromkeys("defg", 1), "ER")
     schedule, (lengths, longest, _) = likelihood.schedule, likelihood.branches
 
     @jax.jit

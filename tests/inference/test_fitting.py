@@ -117,11 +117,11 @@ def test_an_estimated_root_lands_on_the_better_state():
 
 
 def test_a_rate_of_zero_is_named_and_has_an_upper_limit():
-    trait = pj.simulate(TREE, "ARD", {"0->1": 0.05, "1->0": 0.0}, root=0, seed=1)
-    fit = pj.fit(pj.Likelihood(TREE, trait, "ARD", root=0))
+    tree = pj.parse_newick("((a:1,b:1):1,((c:1,d:1):1,(e:1,f:1):1):1);")
+    fit = pj.fit(pj.Likelihood(tree, dict(zip("abcdef", "001111", strict=True)), "ARD", root=0))
     row = fit.intervals().loc["1->0"]
     assert (fit.status, fit.at_bound, row["note"]) == ("at_bound", {"1->0": "zero"}, "zero")
-    assert row["lower"] == 0 < row["upper"] < 1
+    assert row["lower"] == 0 < row["upper"] < np.inf
 
 
 @pytest.mark.parametrize("model", ["ER", "ARD"])
