@@ -114,7 +114,7 @@ class Surface:
         return np.where(self.is_interior, np.sqrt(variances), np.nan)
 
     def _differences(self, function: Callable[[list[np.ndarray]], list[np.ndarray]]) -> np.ndarray:
-        """(interior coordinate, output): the derivatives of a function that maps a list of points."""
+        """(interior coordinate, output): derivatives of a function that maps a list of points."""
         steps = _STEP * np.eye(len(self.point))[self.is_interior]
         above, below = (np.array(function(list(self.point + sign * steps))) for sign in (1, -1))
         return np.reshape(above - below, steps.shape) / (2 * _STEP)

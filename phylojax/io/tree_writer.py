@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ PLAIN_IN_NEWICK = re.compile(r"[\w.|/+-]*")
 PLAIN_IN_NEXUS = re.compile(r"[A-Za-z0-9_.]*")
 UNSAFE_IN_KEY = re.compile(r"[^\w.%+-]")
 UNSAFE_IN_VALUE = re.compile(r"""[\[\]{}"'\\;,=\x00-\x1f\x7f]""")
+NUMBER, SEQUENCE = (float, int, np.number), (list, tuple)
 
 
 def format_newick(tree: Tree) -> str:
@@ -67,31 +69,32 @@ def _names(tree: Tree, plain: re.Pattern[str]) -> list[str]:
     ]
 
 
-def _comments(tree: Tree, annotations: Annotations | None) -> list[str]:
+def _comments(tree: Tree, annotations: Annotations | None) -> Iterable[str]:
+    """Made one node at a time, since every field of a large tree at once takes gigabytes."""
     lists = per_node(tree, annotations)
     if not lists:
         return [""] * tree.num_nodes
     keys = made_unique(UNSAFE_IN_KEY.sub("_", key) or "_" for key in lists)
-    fields = [
-        [text and f"{key}={text}" for text in map(_value, values)]
-        for key, values in zip(keys, lists.values(), strict=True)
-    ]
-    joined = (",".join(filter(None, node)) for node in zip(*fields, strict=True))
-    return [text and f"[&{text}]" for text in joined]
+    nodes = zip(*map(_fields, keys, lists.values()), strict=True)
+    joined = (",".join(filter(None, fields)) for fields in nodes)
+    return (text and f"[&{text}]" for text in joined)
+
+
+def _fields(key: str, values: list[Any]) -> Iterator[str]:
+    return (text and f"{key}={text}" for text in map(_value, values))
 
 
 def _value(value: Any) -> str:
-    if isinstance(value, float | int | np.number):
+    if isinstance(value, NUMBER):
         return str(value) if value == value else ""
-    if isinstance(value, list | tuple):
+    if isinstance(value, SEQUENCE):
         return "{" + ",".join(map(_value, value)) + "}"
     return "" if value is None else '"' + UNSAFE_IN_VALUE.sub("_", str(value)) + '"'
 
 
-def _newick(tree: Tree, names: list[str], comments: list[str]) -> str:
-    lengths = ["" if math.isnan(length) else f":{length!r}" for length in tree.lengths.tolist()]
-    if tree.lengths[-1] == 0:
-        lengths[-1] = ""
+def _newick(tree: Tree, names: list[str], comments: Iterable[str]) -> str:
+    shown = [*tree.lengths[:-1].tolist(), float(tree.lengths[-1]) or math.nan]
+    lengths = ("" if math.isnan(length) else f":{length!r}" for length in shown)
     endings = list(map("".join, zip(names, comments, lengths, strict=True)))
     children = np.argsort(tree.parent[:-1], kind="stable").tolist()
     bounds = [0, *np.cumsum(tree.num_children).tolist()]
