@@ -18,7 +18,7 @@ from phylojax.history.ancestral import Reconstruction
 from phylojax.inference import Fit
 from phylojax.inference.comparison import comparison_columns
 from phylojax.inference.intervals import Interval, Method
-from phylojax.io import format_csv, format_nexus, write_files
+from phylojax.io import format_csv, nexus_pieces, write_files
 from phylojax.tables import Figure, columns_of, format_text, printable
 
 FORMAT_VERSION = 1
@@ -80,7 +80,7 @@ class Results:
             format_csv(comparison_columns(self.fits)),
             format_csv(columns_of(rows, ("model", *Interval._fields))),
             format_csv(self.ancestors.columns(hidden=False, all_tips=False)),
-            format_nexus(self.ancestors.likelihood.tree, self._annotations()),
+            nexus_pieces(self.ancestors.likelihood.tree, self._annotations()),
             json.dumps(_finite(record), indent=2) + "\n",
         )
         reports = {REPORT: f"{_REPORT_HEADING}{self.summary()}\n"} if report else {}

@@ -77,11 +77,9 @@ def _push_fast_rates(
     rates = [p for p in positions if isinstance(space.parameters[p].domain, Rate)]
     if not any(_is_high(space, summit, position) for position in rates):
         return summit, []
-    highest, unbounded, group = (
-        space.vector(_on_limit(space, summit.point, rates[0], 1))[rates[0]],
-        [],
-        [],
-    )
+    highest = space.vector(_on_limit(space, summit.point, rates[0], 1))[rates[0]]
+    unbounded: list[int] = []
+    group = []
     for position in sorted(rates, key=lambda position: -summit.point[position]):
         group.append(position)
         vector = space.vector(summit.point)

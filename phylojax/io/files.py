@@ -91,8 +91,9 @@ def write_file(path: FilePath, text: str) -> None:
     write_files(Path(path).parent, {Path(path).name: text})
 
 
-def write_files(directory: FilePath, contents: Mapping[str, str]) -> None:
-    """Write `{name: text}` into a folder. No file is replaced until all are safely on disk."""
+def write_files(directory: FilePath, contents: Mapping[str, Iterable[str]]) -> None:
+    """Write `{name: text, or its pieces}` into a folder. No file is replaced until all are safely
+    on disk."""
     target = folder = Path(directory).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -113,9 +114,9 @@ def write_files(directory: FilePath, contents: Mapping[str, str]) -> None:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
 
 
-def _write_through(path: Path, text: str) -> None:
+def _write_through(path: Path, text: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        file.write(text)
+        file.writelines([text] if isinstance(text, str) else text)
         file.flush()
         os.fsync(file.fileno())
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ NUMBER, SEQUENCE = (float, int, np.number), (list, tuple)
 def format_newick(tree: Tree) -> str:
     """The tree as one line of Newick, with lengths at full precision."""
     tree = as_tree(tree)
-    return _newick(tree, _names(tree, PLAIN_IN_NEWICK), [""] * tree.num_nodes) + "\n"
+    return "".join(_newick(tree, _names(tree, PLAIN_IN_NEWICK), {})) + "\n"
 
 
 def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
@@ -33,27 +33,23 @@ def format_nexus(tree: Tree, annotations: Annotations | None = None) -> str:
 
     None and NaN are left out. Punctuation that would end a key or a value becomes "_".
     """
+    return "".join(nexus_pieces(tree, annotations))
+
+
+def nexus_pieces(tree: Tree, annotations: Annotations | None = None) -> Iterator[str]:
+    """`format_nexus` a piece at a time, since all of a large annotated tree takes gigabytes."""
     tree = as_tree(tree)
-    names = _names(tree, PLAIN_IN_NEXUS)
-    taxa = [names[tip] for tip in tree.tips.tolist()]
+    names, lists = _names(tree, PLAIN_IN_NEXUS), per_node(tree, annotations)
+    keys = made_unique(UNSAFE_IN_KEY.sub("_", key) or "_" for key in lists)
+    yield f"#NEXUS\nBEGIN TAXA;\n\tDIMENSIONS NTAX={tree.num_tips};\n\tTAXLABELS\n"
+    yield from (f"\t\t{names[tip]}\n" for tip in tree.tips.tolist())
+    yield "\t;\nEND;\nBEGIN TREES;\n\tTRANSLATE\n"
     for number, tip in enumerate(tree.tips.tolist(), start=1):
+        yield f"\t\t{number} {names[tip]}{',' * (number < tree.num_tips)}\n"
         names[tip] = str(number)
-    lines = [
-        "#NEXUS",
-        "BEGIN TAXA;",
-        f"\tDIMENSIONS NTAX={tree.num_tips};",
-        "\tTAXLABELS",
-        *(f"\t\t{taxon}" for taxon in taxa),
-        "\t;",
-        "END;",
-        "BEGIN TREES;",
-        "\tTRANSLATE",
-        ",\n".join(f"\t\t{number} {taxon}" for number, taxon in enumerate(taxa, start=1)),
-        "\t;",
-        f"\tTREE tree1 = [&R] {_newick(tree, names, _comments(tree, annotations))}",
-        "END;\n",
-    ]
-    return "\n".join(lines)
+    yield "\t;\n\tTREE tree1 = [&R] "
+    yield from _newick(tree, names, dict(zip(keys, lists.values(), strict=True)))
+    yield "\nEND;\n"
 
 
 def write_tree(tree: Tree, path: FilePath, annotations: Annotations | None = None) -> None:
@@ -69,21 +65,6 @@ def _names(tree: Tree, plain: re.Pattern[str]) -> list[str]:
     ]
 
 
-def _comments(tree: Tree, annotations: Annotations | None) -> Iterable[str]:
-    """Made one node at a time, since every field of a large tree at once takes gigabytes."""
-    lists = per_node(tree, annotations)
-    if not lists:
-        return [""] * tree.num_nodes
-    keys = made_unique(UNSAFE_IN_KEY.sub("_", key) or "_" for key in lists)
-    nodes = zip(*map(_fields, keys, lists.values()), strict=True)
-    joined = (",".join(filter(None, fields)) for fields in nodes)
-    return (text and f"[&{text}]" for text in joined)
-
-
-def _fields(key: str, values: list[Any]) -> Iterator[str]:
-    return (text and f"{key}={text}" for text in map(_value, values))
-
-
 def _value(value: Any) -> str:
     if isinstance(value, NUMBER):
         return str(value) if value == value else ""
@@ -92,23 +73,27 @@ def _value(value: Any) -> str:
     return "" if value is None else '"' + UNSAFE_IN_VALUE.sub("_", str(value)) + '"'
 
 
-def _newick(tree: Tree, names: list[str], comments: Iterable[str]) -> str:
-    shown = [*tree.lengths[:-1].tolist(), float(tree.lengths[-1]) or math.nan]
-    lengths = ("" if math.isnan(length) else f":{length!r}" for length in shown)
-    endings = list(map("".join, zip(names, comments, lengths, strict=True)))
+def _newick(tree: Tree, names: list[str], annotations: dict[str, list[Any]]) -> Iterator[str]:
+    lengths = [*tree.lengths[:-1].tolist(), float(tree.lengths[-1]) or math.nan]
+
+    def ending(node: int) -> str:
+        fields = [
+            f"{key}={text}" for key, values in annotations.items() if (text := _value(values[node]))
+        ]
+        comment = f"[&{','.join(fields)}]" if fields else ""
+        return names[node] + comment + ("" if math.isnan(lengths[node]) else f":{lengths[node]!r}")
+
     children = np.argsort(tree.parent[:-1], kind="stable").tolist()
     bounds = [0, *np.cumsum(tree.num_children).tolist()]
-    pieces = []
     stack: list[int | str] = [";", tree.num_nodes - 1]  # Nodes to open, and text to write.
     while stack:
         item = stack.pop()
         if isinstance(item, str):
-            pieces.append(item)
+            yield item
         elif bounds[item] == bounds[item + 1]:
-            pieces.append(endings[item])
+            yield ending(item)
         else:
-            stack.append(")" + endings[item])
+            stack.append(")" + ending(item))
             for child in reversed(children[bounds[item] : bounds[item + 1]]):
                 stack += child, ","
             stack[-1] = "("
-    return "".join(pieces)
