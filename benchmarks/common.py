@@ -44,6 +44,15 @@ def print_row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def with_ratios(peer, ours):
+    """Cells for the peer's time, and for each of ours with how many times as fast it is."""
+
+    def shown(time):
+        return f"{time:.3g}" if time < 100 else f"{time:,.0f}"
+
+    return [shown(peer), *(cell for time in ours for cell in (shown(time), f"{peer / time:.1f}x"))]
+
+
 def print_header(*cells):
     print()
     print_row(*cells)

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from benchmarks.common import best_times, print_header, print_row, random_problem, use_one_core
+from benchmarks.common import (
+    best_times,
+    print_header,
+    print_row,
+    random_problem,
+    use_one_core,
+    with_ratios,
+)
 
 
 def castor_job(tree, trait, model, rates):
@@ -54,8 +61,7 @@ def main():
     for num_tips in 1_000, 10_000, 100_000:
         for num_states in 2, 4, 6:
             castor, *ours = 1e3 * time_evaluations(num_tips, num_states)
-            cells = [cell for time in ours for cell in (f"{time:.3g}", f"{castor / time:.1f}x")]
-            print_row(f"{num_tips:,}", num_states, f"{castor:.3g}", *cells)
+            print_row(f"{num_tips:,}", num_states, *with_ratios(castor, ours))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from benchmarks.common import (
     random_problem,
     seconds,
     use_one_core,
+    with_ratios,
 )
 from benchmarks.evaluation import time_evaluations
 
@@ -32,12 +33,18 @@ CORHMM_SECONDS = {  # corHMM 2.10.4 with RTMB, two starts
 }
 
 
+def read_reference(name):
+    """The tree, and the first trait in its table."""
+    import phylojax as pj
+
+    traits = pj.read_characters(REFERENCE / f"{name}.csv")
+    return pj.read_tree(REFERENCE / f"{name}.nwk"), traits[traits.names[0]]
+
+
 def fit_twice(name, model):
     import phylojax as pj
 
-    tree = pj.read_tree(REFERENCE / f"{name}.nwk")
-    traits, fits = pj.read_characters(REFERENCE / f"{name}.csv"), []
-    trait = traits[traits.names[0]]
+    (tree, trait), fits = read_reference(name), []
     for _ in "first", "again":
         print(seconds(lambda: fits.append(pj.fit(pj.Likelihood(tree, trait, model)))))
     print(fits[-1].log_likelihood, fits[-1].num_starts)
@@ -50,34 +57,42 @@ def beside_corhmm():
     print_header("data", "model", *headers, "starts", "log-likelihood")
     for (name, model), recorded in CORHMM_SECONDS.items():
         *ours, value, starts = in_new_process(__spec__.name, name, model)
-        peer = recorded * scale
-        cells = [cell for time in ours for cell in (f"{time:.3g}", f"{peer / time:.1f}x")]
-        print_row(name, model, f"{peer:.3g}", *cells, int(starts), f"{value:.3f}")
+        print_row(name, model, *with_ratios(recorded * scale, ours), int(starts), f"{value:.3f}")
 
 
-def beside_castor(num_tips, folder):
+def beside_castor(name, tree, trait, folder):
     import phylojax as pj
 
-    tree, trait, model, _ = random_problem(num_tips)
     files = folder / "tree.nwk", folder / "trait.csv"
     pj.write_tree(tree, files[0])
     pj.write_characters(trait, files[1])
     script = Path(__file__).with_name("fit_mk.R")
     output = subprocess.check_output(["Rscript", script, *files], text=True)
     peer, peer_value = map(float, output.split())
-    fits = []
-    (ours,) = best_times(lambda: fits.append(pj.fit(pj.Likelihood(tree, trait, model))), budget=2)
-    values = f"{peer_value:.3f}", f"{fits[-1].log_likelihood:.3f}"
-    print_row(f"{num_tips:,}", f"{peer:.3g}", f"{ours:.3g}", f"{peer / ours:.1f}x", *values)
+    likelihood = pj.Likelihood(tree, trait, "ARD")
+    ours = best_times(
+        lambda: pj.fit(likelihood), lambda: pj.fit(pj.Likelihood(tree, trait, "ARD")), budget=2
+    )
+    values = f"{peer_value:.3f}", f"{pj.fit(likelihood).log_likelihood:.3f}"
+    print_row(name, f"{tree.num_tips:,}", *with_ratios(1e3 * peer, 1e3 * ours), *values)
+
+
+def two_state_problems():
+    for num_tips in 61, 1_000, 10_000, 100_000:
+        yield "simulated", *random_problem(num_tips)[:2]
+    if REFERENCE.is_dir():
+        for name in "corhmm_primates", "hrm2_1000", "hrm2_10000", "hrm2_100000":
+            yield name, *read_reference(name)
 
 
 def main():
     use_one_core()
     if shutil.which("Rscript"):
-        print_header("tips", "castor, s", "compiled", "ratio", "castor's log-likelihood", "ours")
+        times = "castor, ms", "`pj.fit`", "ratio", "with set-up", "ratio"
+        print_header("data", "tips", *times, "castor's log-likelihood", "ours")
         with tempfile.TemporaryDirectory() as folder:
-            for num_tips in 61, 1_000, 10_000, 100_000:
-                beside_castor(num_tips, Path(folder))
+            for problem in two_state_problems():
+                beside_castor(*problem, Path(folder))
     else:
         print("No Rscript, so the two-state fits are left out.")
     if REFERENCE.is_dir():
