@@ -79,15 +79,17 @@ def _climb(likelihood: Likelihood, orders: Array) -> Array:
     run = partial(engine.run, fused=likelihood.schedule.layout.fused)
     evaluate = jax.value_and_grad(lambda point: likelihood(space.values(point)))
 
-    def climb_one(order: Array) -> Array:
+    def climb_one(number: Array, summits: Array) -> Array:
+        order = orders[number]
+
         def advance(state: _State) -> _State:
             return run(_respond, state, *evaluate(state.trial), order)
 
-        return lax.while_loop(
-            lambda state: state.goes_on, advance, run(_begin, order)
-        ).packed_summit
+        end = lax.while_loop(lambda state: state.goes_on, advance, run(_begin, order))
+        return lax.dynamic_update_index_in_dim(summits, end.packed_summit, number, 0)
 
-    return lax.map(climb_one, orders)
+    # A summit packs to the length of an order. Spare orders allow no evaluations.
+    return lax.fori_loop(0, (orders[:, -1] > 0).sum(), climb_one, orders)
 
 
 def _begin(order: Array) -> _State:
@@ -95,7 +97,7 @@ def _begin(order: Array) -> _State:
     zeros = jnp.zeros_like(start)
     nowhere = _pack(Summit(start, -jnp.inf, zeros, 0, False))
     return _State(
-        nowhere, _LBFGS.init(start), zeros, jnp.zeros(()), start, jnp.int32(0), order[-1] > 0
+        nowhere, _LBFGS.init(start), zeros, jnp.zeros(()), start, jnp.int32(0), jnp.bool(True)
     )
 
 

@@ -103,7 +103,7 @@ class Likelihood:
         if impossible_because:
             note(impossible_because)
         self._source: _Source | None = _Source(tree, characters, impossible_because)
-        self.schedule, self.branches, self.tips, self.root = jax.device_put(self.tree_flatten()[0])
+        self.schedule, self.branches, self.tips, self.root = _to_device(self.tree_flatten()[0])
 
     def __repr__(self) -> str:
         where = f", {counted(self.tree.num_tips, 'tip')}" if self._source else ""
@@ -228,6 +228,12 @@ class Likelihood:
         problem = partial(engine.Problem, schedule, crossing, engine.ProductJoin(), lengths)
         weights = partial(self.root.weights, values, rates)
         return self.tips.map(lambda tips: function(problem(tips, self.per_state), weights))
+
+
+@jax.jit
+def _to_device(arrays: tuple) -> tuple:
+    """Like `jax.device_put`, which takes half as long as a whole fit on a small tree."""
+    return arrays
 
 
 @jax.jit
