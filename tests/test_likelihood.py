@@ -165,3 +165,30 @@ def test_bad_parameters_are_named(values, message):
 def test_bad_set_ups_are_named(trait, model, root, message):
     with pytest.raises(pj.InputError, match=message):
         pj.Likelihood(TREE, trait, model, root)
+
+
+def test_a_new_model_of_the_same_function_sees_changed_globals():
+    def rates(values):
+        return values["gain"] * jnp.array([[0, 1], [ratio, 0]])
+
+    for ratio in 1 / 3, 5:
+        own = pj.Likelihood(TREE, TRAIT, pj.models.from_function(rates, 2, ["gain"]))
+        expected = pj.Likelihood(TREE, TRAIT, "ARD")({"0->1": 0.3, "1->0": 0.3 * ratio})
+        assert own({"gain": 0.3}) == pytest.approx(float(expected))
+
+
+def test_an_ordered_categorical_keeps_its_order():
+    levels = ["low", "mid", "high"]
+    trait = pd.Series(pd.Categorical([*levels, None], levels, ordered=True), list("abcd"))
+    assert pj.Likelihood(TREE, trait, "ORDERED").model.states == tuple(levels)
+
+
+def test_invisible_marks_and_not_determined_make_no_states():
+    trait = {"a": "yes", "b": "yes\N{ZERO WIDTH SPACE}", "c": "N/D", "d": "no"}
+    assert pj.Likelihood(TREE, trait, "ER").model.states == ("no", "yes")
+
+
+def test_negative_lengths_and_tip_probabilities_fail_openly():
+    likelihood = pj.Likelihood(TREE, TRAIT, "ARD")
+    assert np.isnan(likelihood.with_tip_probabilities(-np.ones((4, 2)))(Q_STAR))
+    assert np.isnan(likelihood.with_lengths(TREE.lengths - 0.7)(Q_STAR))

@@ -109,7 +109,8 @@ class Results:
         }
         headers = "parameter", "estimate", "95% from", "to", "method", ""
         shown = [_as_shown(row, best) for row in self.intervals[0]]
-        notes = [f"{fit.model}: {note}" for fit in self.fits for note in fit.notes]
+        pairs = zip(self.fits, self.intervals, strict=True)
+        notes = [f"{fit.model}: {note}" for fit, rows in pairs for note in _notes(fit, rows)]
         if any(fit.aicc == math.inf > fit.aic for fit in self.fits):
             notes.append("A model needs at least two more tips than parameters to have an AICc.")
         paragraphs = [
@@ -139,10 +140,21 @@ def _as_shown(row: Interval, fit: Fit) -> Interval:
     return row._replace(estimate=0.0) if fit.at_bound.get(row.parameter) == "zero" else row
 
 
+def _notes(fit: Fit, intervals: list[Interval]) -> list[str]:
+    """The fit's notes, and what only the profiles showed."""
+    known = {*fit.at_bound.values(), ""}
+    news = [r for r in intervals if r.note not in known and r.parameter not in fit.unidentifiable]
+    return fit.notes + [
+        f"By the profile of {listing([r.parameter for r in news if r.note == note])}: {note}."
+        for note in dict.fromkeys(row.note for row in news)
+    ]
+
+
 def _record(fit: Fit, intervals: list[Interval]) -> dict[str, Any]:
-    names = "model", "log_likelihood", "parameters", "status", "at_bound", "unidentifiable", "notes"
+    names = "model", "log_likelihood", "parameters", "status", "at_bound", "unidentifiable"
     more = "num_parameters", "aic", "aicc", "bic", "num_starts", "num_starts_at_best"
     return {name: getattr(fit, name) for name in names + more} | {
+        "notes": _notes(fit, intervals),
         "root": fit.likelihood.root.describe(),
         "states": fit.likelihood.model.states,
         "intervals": {

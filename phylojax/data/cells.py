@@ -15,8 +15,9 @@ from phylojax.errors import InputError
 Key = TypeVar("Key", bound=Hashable)
 
 GAP = "-"
-MISSING_WORDS = frozenset(["", "?", "??", ".", "na", "n/a", "nan", "#n/a", "<na>", "null"])
+MISSING_WORDS = frozenset(["", "?", "??", ".", "na", "n/a", "n/d", "nan", "#n/a", "<na>", "null"])
 GAP_SPELLINGS = frozenset("-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}")
+INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])  # pasted from pages
 NUMBER = re.compile(r"[-+]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]\d{1,3})?")
 TIDY_NUMBER = re.compile(r"(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")
 ZERO_PADDED = re.compile(r"0[0-9]+")
@@ -76,7 +77,7 @@ def _value(state: str) -> float:
 
 def state_name(value: Any) -> str:
     """A state's name, without padding, and with one spelling for each number: 1.0 is "1"."""
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    text = " ".join(unicodedata.normalize("NFC", str(value).translate(INVISIBLE)).split())
     if text.isdecimal():
         text = unicodedata.normalize("NFKC", text)  # Full-width digits.
     if text in GAP_SPELLINGS:
@@ -99,7 +100,7 @@ def parse_cell(text: str, one_digit_states: bool = True) -> Cell:
     """The meaning of a cell. `one_digit_states` says that (12) is 1 or 2, and not twelve."""
     if TIDY_NUMBER.fullmatch(text):
         return Cell((text,))
-    text = " ".join(text.split())
+    text = " ".join(text.translate(INVISIBLE).split())
     if text.casefold() in MISSING_WORDS:
         return MISSING
     parts = [part for part in _alternatives(text, one_digit_states) if part.strip()]

@@ -18,6 +18,7 @@ from phylojax.data.cells import (
     cell_text,
     in_state_order,
     numbering,
+    parse_cell,
     state_name,
 )
 from phylojax.data.columns import Column, code_type, default_name, doubt_about, parse_columns, tally
@@ -288,7 +289,9 @@ def as_characters(data: Any) -> Characters:
         if data.index.dtype.kind == "i" and data.shape[1] > 1 and data.dtypes.iloc[0].kind == "O":
             data = data.set_index(data.columns[0])
         values = data.astype(object).where(data.notna(), None).to_numpy().ravel().tolist()
-        return _from_values(data.index, list(map(str, data.columns)), values)
+        characters = _from_values(data.index, list(map(str, data.columns)), values)
+        columns = map(_with_categories, characters.columns, data.dtypes)
+        return replace(characters, columns=tuple(columns))
     raise InputError(
         "Characters must be a Characters, a dict of taxon to state, or a pandas Series or "
         f"DataFrame, not {type(data).__name__}. Read a file with read_characters()."
@@ -315,6 +318,15 @@ def side_by_side(parts: Sequence[Characters]) -> Characters:
     names = made_unique(column.name for column in columns)
     renamed = (column._replace(name=name) for column, name in zip(columns, names, strict=True))
     return Characters(tuple(rows), tuple(renamed), tuple(cells), codes)
+
+
+def _with_categories(column: Column, dtype: Any) -> Column:
+    """An ordered pandas Categorical declares its states."""
+    if not getattr(dtype, "ordered", False):
+        return column
+    cells = [parse_cell(cell_text(category)) for category in dtype.categories]
+    states = [cell.states[0] for cell in cells if len(cell.states) == 1 and cell.states != (GAP,)]
+    return column._replace(declared_states=_checked_states(states))
 
 
 def _from_values(

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_batching import sequential_vmap
+from jax.custom_batching import custom_vmap
 from jax.experimental.scheduling_groups import xla_metadata_call
 
 Result = TypeVar("Result")
@@ -34,11 +34,23 @@ def _as_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
 
     kernel = xla_metadata_call(touch_every_argument, xla_cpu_small_call="true", inlineable="false")
 
-    # Batching would bring in scatters, and on a CPU it is slower than taking items in turn.
-    @sequential_vmap
+    @custom_vmap
     def call(*arguments: Any) -> Result:
         # The barriers stop constants from replacing arguments, and the touches from being dropped.
         return lax.optimization_barrier(kernel(*lax.optimization_barrier(arguments)))[0]
+
+    # Batching would bring in scatters, and on a CPU it is slower than taking items in turn.
+    @call.def_vmap
+    def in_turn(size: int, is_batched: list, *arguments: Any) -> tuple[Result, Any]:
+        def item(index: Array) -> Result:
+            return call(
+                *jax.tree.map(lambda b, a: row(a, index) if b else a, tuple(is_batched), arguments)
+            )
+
+        # Only tangents are batched in a Hessian through `scan`, and JAX then batches this result.
+        is_any = any(jax.tree.leaves(is_batched))
+        result = lax.map(item, jnp.arange(size)) if is_any else function(*arguments)
+        return result, jax.tree.map(lambda _: is_any, result)
 
     return call(*arguments)
 

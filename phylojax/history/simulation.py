@@ -16,6 +16,7 @@ from phylojax.io import as_tree
 from phylojax.likelihood import Root, RootLike, diagnosis
 from phylojax.models.model import Model, States, require_values
 from phylojax.models.parameters import Values
+from phylojax.seeds import generator
 
 _CHUNK = 64
 """Branches whose transition matrices are held at once."""
@@ -59,7 +60,7 @@ def simulate(
     lengths = np.pad(tree.lengths[-2::-1], (1, spare))
     if not -rates.min() * lengths.max() < engine.MAX_CHANGES:
         raise InputError(f"A branch would have more than {engine.MAX_CHANGES:.0e} changes.")
-    key = jax.random.key(np.random.default_rng(seed).integers(2**63))
+    key = jax.random.key(generator(seed).integers(2**63))
     drawn = _evolve(key, rates, start.prior(parameters, rates), parent, lengths, num_characters)
     observed = model.emission.argmax(1).astype(np.uint8)[np.asarray(drawn)[last - tree.tips]]
     return Characters.from_codes(tree.tip_names, observed, model.observed_states)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from phylojax.data.names import made_unique, note, repeated
 from phylojax.errors import InputError
 from phylojax.inference.result import Fit
 from phylojax.tables import Columns, to_frame
@@ -20,15 +21,19 @@ def compare(fits: Iterable[Fit]) -> "pd.DataFrame":
 
 def ranked(fits: Iterable[Fit]) -> list[Fit]:
     """Best first by AICc, and by AIC among those that have too few tips for it."""
-    ordered = sorted(fits, key=lambda fit: (fit.aicc, fit.aic))
-    if not ordered:
-        raise InputError("There are no fits to compare.")
+    listed = list(fits) if isinstance(fits, Iterable) else []
+    if not listed or not all(isinstance(fit, Fit) for fit in listed):
+        raise InputError("Give a list of fits to compare.")
+    ordered = sorted(listed, key=lambda fit: (fit.aicc, fit.aic))
     for fit in ordered[1:]:
         if not _have_same_data(fit, ordered[0]):
             raise InputError(
                 f"{ordered[0].model} and {fit.model} were fitted to different taxa or characters, "
                 "so their likelihoods cannot be compared."
             )
+    trees = [fit.likelihood.tree for fit in ordered]
+    if not all(np.array_equal(np.sort(tree.lengths), np.sort(trees[0].lengths)) for tree in trees):
+        note("The fits are on different trees, and the criteria count nothing for that choice.")
     return ordered
 
 
@@ -37,6 +42,9 @@ def comparison_columns(fits: list[Fit]) -> Columns:
         return [getattr(fit, attribute) for fit in fits]
 
     columns = {name: column(name) for name in ("model", "log_likelihood", "num_parameters")}
+    columns["model"] = (
+        made_unique(map(_label, fits)) if repeated(columns["model"]) else columns["model"]
+    )
     for criterion in "aic", "aicc", "bic":
         scores = np.array(column(criterion))
         with np.errstate(invalid="ignore"):
@@ -48,8 +56,15 @@ def comparison_columns(fits: list[Fit]) -> Columns:
     return columns | {name: column(name) for name in ("status", "num_starts", "num_starts_at_best")}
 
 
+def _label(fit: Fit) -> str:
+    """For telling apart fits of one model."""
+    root = fit.likelihood.root.describe()
+    if isinstance(root, dict):
+        root = ", ".join(f"{state}={p:.3g}" for state, p in root.items() if p)
+    return f"{fit.model} (root {root})"
+
+
 def _have_same_data(one: Fit, other: Fit) -> bool:
-    """Branch lengths may differ, as they do between time units and between transformed trees."""
     a, b = one.likelihood.characters, other.likelihood.characters
     if a is b:
         return True

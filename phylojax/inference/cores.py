@@ -14,10 +14,15 @@ MAX_THREADS = 8
 """Each holds its own working memory."""
 
 
+def work_of(likelihood: Likelihood) -> int:
+    """What the time of one evaluation is about proportional to."""
+    num_cells = likelihood.tree.num_tips * likelihood.tips.num_characters
+    return num_cells * len(likelihood.model.states) ** 2
+
+
 def uses_threads(likelihood: Likelihood) -> bool:
     """Whether there are cores to spare, and a climb takes long enough to be worth a thread."""
-    size = likelihood.tree.num_tips * likelihood.tips.num_characters * len(likelihood.model.states)
-    return size >= 1000 and _count_cores() > 1
+    return work_of(likelihood) >= 3000 and _count_cores() > 1
 
 
 def over_cores(

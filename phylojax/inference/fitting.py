@@ -1,6 +1,6 @@
 """Maximum likelihood."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from phylojax.data import as_characters, match
 from phylojax.errors import InputError
 from phylojax.inference.bounds import settle_on_bounds
 from phylojax.inference.intervals import Surface
+from phylojax.inference.labels import in_standard_order
 from phylojax.inference.result import Fit, Status
 from phylojax.inference.search import Search, polish, search
 from phylojax.inference.space import Space
@@ -17,6 +18,7 @@ from phylojax.likelihood import Likelihood, RootLike
 from phylojax.models import Model
 from phylojax.models.model import require_values
 from phylojax.models.parameters import Values, starting_values
+from phylojax.seeds import generator
 
 _NO_LIKELIHOOD = (
     "No start had a finite likelihood and gradient. The model and the root may not be able to "
@@ -28,7 +30,7 @@ def fit(
     likelihood: Likelihood,
     *,
     thorough: bool = False,
-    starts: Iterable[Values] = (),
+    starts: Values | Iterable[Values] = (),
     seed: int = 0,
     progress: Callable[[float, Search], None] | None = None,
 ) -> Fit:
@@ -45,11 +47,12 @@ def fit(
     if likelihood.impossible_because:
         return Fit(likelihood, {}, -np.inf, "failed", 0, 0, 0, likelihood.impossible_because)
     space = Space.of(likelihood)
-    given = [starting_values(space.parameters, space.scale), *starts]
+    given: list[Any] = [starting_values(space.parameters, space.scale)]
+    given += [starts] if isinstance(starts, Mapping) else starts
     for values in given[1:]:
         require_values(space.parameters, values)
     points = [space.inside(space.point(values)) for values in given]
-    found = search(likelihood, space, points, np.random.default_rng(seed), thorough, progress)
+    found = search(likelihood, space, points, generator(seed), thorough, progress)
     counts = len(found.summits), int(found.at_best.sum())
     if not np.isfinite(found.best.value):
         return Fit(
@@ -58,10 +61,7 @@ def fit(
 
     summit, has_converged = polish(likelihood, space, found.best)
     num_evaluations = found.num_evaluations + int(summit.num_evaluations)
-    if likelihood.model.states != likelihood.model.emits:
-        in_order = _slow_to_fast(likelihood, space.values(summit.point))
-        summit = summit._replace(point=space.point(in_order))
-    optimum = settle_on_bounds(likelihood, space, summit)
+    optimum = settle_on_bounds(likelihood, space, in_standard_order(likelihood, space, summit))
     status: Status = "at_bound" if optimum.at_bound else "converged"
     return Fit(
         likelihood,
@@ -70,7 +70,7 @@ def fit(
         status if has_converged else "not_converged",
         *counts,
         num_evaluations,
-        _surface=Surface(likelihood, space, optimum),
+        _surface=Surface(likelihood, space, optimum, found.others),
     )
 
 
@@ -90,10 +90,3 @@ def fit_each(
         name: Likelihood(tree, characters[name], model, root) for name in characters.names
     }
     return {name: fit(each, thorough=thorough, seed=seed) for name, each in likelihoods.items()}
-
-
-def _slow_to_fast(likelihood: Likelihood, values: Values) -> Values:
-    """Hidden classes in a standard order, unless the root tells them apart."""
-    relabelled, old_states = likelihood.model.slow_to_fast(values)
-    root_values = likelihood.root.relabelled(values, old_states)
-    return values if root_values is None else relabelled | root_values

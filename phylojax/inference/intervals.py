@@ -10,9 +10,11 @@ import numpy as np
 
 from phylojax.errors import InputError
 from phylojax.inference.bounds import Settled
-from phylojax.inference.climb import climb, probe
+from phylojax.inference.climb import Summit, probe
 from phylojax.inference.cores import over_cores
-from phylojax.inference.search import ROUGH, SAME_SUMMIT
+from phylojax.inference.labels import in_standard_order
+from phylojax.inference.profile import profile_end
+from phylojax.inference.search import SAME_SUMMIT
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 
@@ -41,6 +43,8 @@ class Surface:
     likelihood: Likelihood
     space: Space
     optimum: Settled
+    others: list[Summit]
+    """The other optima that the search met, best first."""
 
     @cached_property
     def point(self) -> np.ndarray:
@@ -76,25 +80,37 @@ class Surface:
         if method not in ("auto", "hessian", "profile"):
             raise InputError(f'The method must be "auto", "hessian" or "profile", not {method!r}.')
         z = NormalDist().inv_cdf((1 + level) / 2)
-        errors = list(enumerate(self._link_errors()))
-        return over_cores(
-            self.likelihood,
-            lambda some: [self._interval(*each, z, method) for each in some],
-            errors,
-        )
+        close = [s for s in self.others if s.value > self.optimum.summit.value - z**2 / 2]
+        summits = [
+            self.optimum.summit,
+            *(in_standard_order(self.likelihood, self.space, s) for s in close),
+        ]
+        if method == "auto" and (close or self.optimum.at_bound):
+            method = "profile"  # The Hessian knows nothing of other optima, or of limits.
+        errors = self._link_errors()
 
-    def _interval(self, position: int, error: float, z: float, method: Method) -> Interval:
+        def for_positions(positions: list[int]) -> list[Interval]:
+            return [self._interval(p, errors[p], summits, z, method) for p in positions]
+
+        return over_cores(self.likelihood, for_positions, list(range(len(errors))))
+
+    def _interval(
+        self, position: int, error: float, summits: list[Summit], z: float, method: Method
+    ) -> Interval:
         name, domain = self.space.names[position], self.space.parameters[position].domain
         estimate = self.space.vector(self.point)[position]
         note = describe_bound(self.optimum.at_bound.get(name))
         note = "not identifiable" if name in self.unidentifiable else note
         wants_profile = method == "profile" or (method == "auto" and not error < MAX_NORMAL_ERROR)
         if wants_profile and domain.is_elementwise:
-            (lower, below), (upper, above) = (self._profile(position, side, z) for side in (0, 1))
+            (lower, below), (upper, above) = (
+                profile_end(self.likelihood, self.space, summits, position, side, z)
+                for side in (0, 1)
+            )
             if (lower, upper) == domain.limits:
                 note = "not identifiable"
             if max(below, above) > self.optimum.summit.value + SAME_SUMMIT:
-                note = f"the profile rose to {max(below, above):.2f}: fit again, thoroughly"
+                note = f"a better optimum, {max(below, above):.2f}, exists; fit thoroughly"
             return Interval(name, estimate, lower, upper, "profile", note)
         if name in self.unidentifiable:
             return Interval(name, estimate, *domain.limits, "hessian", note)
@@ -118,32 +134,6 @@ class Surface:
         steps = _STEP * np.eye(len(self.point))[self.is_interior]
         above, below = (np.array(function(list(self.point + sign * steps))) for sign in (1, -1))
         return np.reshape(above - below, steps.shape) / (2 * _STEP)
-
-    def _profile(self, position: int, side: int, z: float) -> tuple[float, float]:
-        """The value at which the profile has fallen by z^2 / 2, below the estimate (side 0) or
-        above it; and the highest log-likelihood met on the way."""
-        best = highest = self.optimum.summit.value
-        limit, free = self.space.limits[side][position], np.arange(len(self.point)) != position
-        inner, outer, step = (self.point, 0.0), None, 0.15 * (2 * side - 1)
-        for _ in range(40):
-            # Each climb starts from the last point within the interval, so it follows one ridge.
-            start, here = self.space.inside(inner[0]), inner[0][position]
-            if outer:
-                share = np.clip((z - inner[1]) / (outer[1] - inner[1]), 0.1, 0.9)
-                start[position] = here + share * (outer[0][position] - here)
-            elif abs(limit - here) > 1e-6:
-                start[position], step = here + min(step, limit - here, key=abs), 1.6 * step
-            else:
-                break
-            (summit,) = climb(self.likelihood, [start], free=free, tolerance=ROUGH)
-            highest = max(highest, summit.value)
-            reached = summit.point, float(np.sqrt(2 * max(best - summit.value, 0)))
-            if abs(reached[1] - z) < 2e-3 or (outer and abs(start[position] - here) < 1e-6):
-                return self.space.vector(summit.point)[position], highest
-            inner, outer = (reached, outer) if reached[1] < z else (inner, reached)
-        if outer:
-            return self.space.vector(outer[0])[position], highest
-        return self.space.parameters[position].domain.limits[side], highest
 
 
 def describe_bound(limit: float | None) -> str:

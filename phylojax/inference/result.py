@@ -11,6 +11,7 @@ from phylojax.data import Characters
 from phylojax.data.names import counted, listing, note
 from phylojax.errors import InputError
 from phylojax.inference.intervals import Interval, Method, Surface, describe_bound
+from phylojax.inference.search import CLOSE
 from phylojax.likelihood import Likelihood
 from phylojax.tables import columns_of, format_text, to_frame
 
@@ -98,6 +99,10 @@ class Fit:
             notes.append("The best climb did not end on a maximum, so the estimates may be wrong.")
         if self.num_starts_at_best == 1 < self.num_starts:
             notes.append("Only one start reached this optimum. A thorough fit may find a better.")
+        if self._surface and self._surface.others:
+            gap = self.log_likelihood - self._surface.others[0].value
+            if gap < CLOSE:
+                notes.append(f"Other values fit almost as well, within {gap:.2f} log units.")
         for bound in dict.fromkeys(self.at_bound.values()):
             names = [name for name, its in self.at_bound.items() if its == bound]
             caveat = " The data set no upper limit, so the size shown means nothing."
@@ -115,7 +120,7 @@ class Fit:
         Args:
             method: "hessian" is quick and normal on the log scale; "profile" follows the
                 likelihood, so it also suits rates that are zero, unbounded or poorly known; "auto"
-                uses the profile for those and the Hessian for the rest.
+                uses the Hessian only where it can be trusted.
         """
         return to_frame(columns_of(self.interval_rows(level, method), Interval._fields))
 

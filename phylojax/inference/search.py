@@ -1,6 +1,5 @@
 """The global search: climbs from many starts, for as long as they disagree."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from phylojax.inference.climb import Summit, climb, probe
-from phylojax.inference.cores import over_cores, uses_threads
+from phylojax.inference.cores import over_cores, uses_threads, work_of
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 
 SAME_SUMMIT = 0.01
 """Log-likelihoods this close count as one optimum."""
+CLOSE = 2.0
+"""An optimum this near the best is about as good an explanation of the data."""
 ROUND = 4
 """Starts climbed side by side. It is fixed, so that the number of cores never changes a result."""
 ROUGH = 1e-4
@@ -31,11 +32,12 @@ class Effort(NamedTuple):
     evaluations: float
 
     @classmethod
-    def of(cls, num_parameters: int, size: int, thorough: bool) -> "Effort":
-        """More parameters need more starts, and small problems can afford more."""
-        factor = min(max(5 - math.log10(size), 1), 3) * (10 if thorough else 1)
+    def of(cls, num_parameters: int, work: int, is_rugged: bool, thorough: bool) -> "Effort":
+        """More parameters and rugged surfaces need more starts. Small problems can afford more."""
+        times = 10 if thorough else 1
+        factor = times * min(max((2e5 / work) ** 0.3, 2 if is_rugged else 1), 6)
         return cls(
-            agreeing_starts=max(ROUND, num_parameters**2 / 2) * (10 if thorough else 1),
+            agreeing_starts=times * ROUND + max(num_parameters**2 / 2 - 2, 0) * factor,
             fruitless_starts=(num_parameters + num_parameters**2 / 4) * factor,
             evaluations=min(max(20 * num_parameters**2, 200), 5000) * factor,
         )
@@ -64,6 +66,12 @@ class Search:
         values = self.values
         return values > values.max() - SAME_SUMMIT
 
+    @property
+    def is_rugged(self) -> bool:
+        """Whether several different optima fit almost as well as the best."""
+        others = self.others
+        return len(others) >= 3 and others[2].value > self.best.value - CLOSE
+
     def share_done(self, effort: Effort) -> float:
         """How near the search is to its end, which comes at 1."""
         count, at_best = len(self.summits), self.at_best
@@ -73,10 +81,15 @@ class Search:
             self.num_evaluations / effort.evaluations,
         )
 
-    def leaders(self) -> list[Summit]:
-        """The best summit, and the best of those that differ from it."""
-        others = np.where(self.at_best, -np.inf, self.values)
-        return [self.best] + [self.summits[others.argmax()]] * bool(np.isfinite(others.max()))
+    @property
+    def others(self) -> list[Summit]:
+        """One summit for each optimum below the best, in order."""
+        distinct, last = [], self.values.max()
+        for summit in sorted(self.summits, key=lambda summit: -summit.value):
+            if -np.inf < summit.value < last - SAME_SUMMIT:
+                distinct.append(summit)
+                last = summit.value
+        return distinct
 
 
 def search(
@@ -88,18 +101,18 @@ def search(
     report: Callable[[float, Search], None] | None,
 ) -> Search:
     """Climb from the `given` points and then from new ones, telling `report` after each round."""
-    size = likelihood.tree.num_tips * likelihood.tips.num_characters
-    effort, found = Effort.of(len(space.parameters), size, thorough), Search()
     if not space.parameters:
         return Search(probe(likelihood, given))
     if uses_threads(likelihood):
         probe(likelihood, given[:1])  # Compile once, not in every thread.
-    starts, rival = list(given), -np.inf
+    found, starts, rival = Search(), list(given), -np.inf
     while True:
         starts += [_propose(space, found, rng) for _ in range(ROUND - len(starts))]
         climb_from = partial(climb, likelihood, rival=rival, tolerance=ROUGH)
         found.summits += over_cores(likelihood, climb_from, starts)
-        starts, rival, done = [], found.best.value, found.share_done(effort)
+        effort = Effort.of(len(space.parameters), work_of(likelihood), found.is_rugged, thorough)
+        # Optima close to the best are climbed to the top, since intervals have to take them in.
+        starts, rival, done = [], found.best.value - CLOSE, found.share_done(effort)
         if report:
             report(min(done, 1.0), found)
         if done >= 1:
@@ -127,7 +140,10 @@ def _propose(space: Space, found: Search, rng: np.random.Generator) -> np.ndarra
     low, high = space.start_ranges
     point = low + (high - low) * rng.random(len(low))
     if len(point) > 2 and found.summits and rng.random() < 0.65:
-        leaders, kept = found.leaders(), rng.permutation(len(point))[: len(point) // 2]
+        leaders, kept = (
+            [found.best, *found.others[:1]],
+            rng.permutation(len(point))[: len(point) // 2],
+        )
         leader = space.folded(leaders[rng.integers(len(leaders))].point)
         # A rate near a limit goes back to where the likelihood responds to it.
         point[kept] = np.clip(leader, low, high)[kept]

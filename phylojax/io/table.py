@@ -97,6 +97,9 @@ def _split_columns(
     elif headed != first and (is_numbered or (headers[first] and is_names(grid, headed))):
         note(f"The taxa are taken from the column {quoted(headers[headed])}.")
         chosen = headed
+    elif is_numbered and is_names(grid, others[0]):
+        note(f"The first column numbers the rows, so the taxa are {quoted(headers[others[0]])}.")
+        chosen = others[0]
     else:
-        chosen = others[0] if is_numbered and is_names(grid, others[0]) else first
+        chosen = first
     return chosen, [index for index in (others if is_numbered else used) if index != chosen]

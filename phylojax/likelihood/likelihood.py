@@ -175,6 +175,7 @@ class Likelihood:
         _require_shape("probabilities", observed, (tree.num_tips, len(self.model.observed_states)))
         if self.tips.num_characters > 1:
             raise InputError("Tip probabilities can be replaced for one character only.")
+        observed = jnp.where(observed >= 0, observed, jnp.nan)
         table = jnp.pad(observed @ self.model.emission.T, ((1, 0), (0, 0)), constant_values=1)
         codes = np.arange(1, tree.num_tips + 1)[:, None]
         return self._with(tips=Tips.arrange(table, codes, tree, self.schedule), _source=None)

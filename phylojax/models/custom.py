@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,9 @@ def from_function(
     names = state_names(states)
     looks = names if emits is None else tuple(map(state_name, emits))
     name = name or str(getattr(function, "__name__", "function"))
+    if not isinstance(function, _Constant):
+        # A new identity, or this model would reuse a program traced before a global changed.
+        function = partial(function)
     return FunctionModel(name, names, looks, tuple(declared), function)
 
 

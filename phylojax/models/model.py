@@ -128,11 +128,12 @@ def require_state_count(count: int) -> None:
 
 
 def require_in_domain(parameter: Parameter, value: Any) -> None:
-    if np.ndim(value) != 0 or isinstance(value, str) or not parameter.domain.contains(value):
+    is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
+    if not is_number or not parameter.domain.contains(value):
         low, high = parameter.domain.limits
         raise InputError(
             f"{quoted(parameter.name)} must be one finite number from {low:g} to {high:g}, "
-            f"not {value}."
+            f"not {value if is_number else repr(value)}."
         )
 
 

@@ -88,11 +88,11 @@ class Positive(Domain):
         period = xp.log(far)
         y = xp.exp(2 * xp.abs(coordinate - period * xp.rint(coordinate / period)))
         above, below = (y - 1) ** 2 + 4 * _FLOOR * y, (far - y) ** 2 / far + 4 * _CEILING * y
-        return (low * high) ** 0.5 * above / below
+        return (low**0.5 * high**0.5) * above / below
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
         low, high = self.knees(scale)
-        ratio, far = np.minimum(value / (low * high) ** 0.5, 1e30), 4 * (high / low) ** 0.5
+        ratio, far = np.minimum(value / (low**0.5 * high**0.5), 1e30), 4 * (high / low) ** 0.5
         # The root of a y^2 + 2 b y + c that lies between 1 and far. Past a limit there is none.
         a, b, c = 1 - ratio / far, 2 * _FLOOR - 1 + ratio * (1 - 2 * _CEILING), 1 - ratio * far
         root = np.sqrt(np.maximum(b * b - a * c, 0))

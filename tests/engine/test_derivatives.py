@@ -111,3 +111,13 @@ def test_the_gradient_stays_accurate_when_stiff():
 
     expected = central_differences(function, logs, step=1e-4)
     np.testing.assert_allclose(jax.grad(function)(logs), expected, atol=1e-7)
+
+
+def test_a_hessian_through_a_scan():
+    function = of_vector(problem(pj.models.equal_rates(3))[0])
+
+    def summed(point):
+        return jax.lax.map(lambda factor: function(factor * point), jnp.array([1.0, 2.0])).sum()
+
+    expected = central_differences(jax.jit(jax.grad(summed)), np.array([0.3]))
+    np.testing.assert_allclose(jax.hessian(summed)(np.array([0.3])), expected, rtol=1e-6)

@@ -117,8 +117,10 @@ def test_an_estimated_root_lands_on_the_better_state():
 
 
 def test_a_rate_of_zero_is_named_and_has_an_upper_limit():
-    tree = pj.parse_newick("((a:1,b:1):1,((c:1,d:1):1,(e:1,f:1):1):1);")
-    fit = pj.fit(pj.Likelihood(tree, dict(zip("abcdef", "001111", strict=True)), "ARD", root=0))
+    clades = (",".join(f"{side}{number}:1" for number in range(10)) for side in "ab")
+    tree = pj.parse_newick("(({}):1,({}):1);".format(*clades))
+    trait = {name: int(name[0] == "b") for name in tree.tip_names}
+    fit = pj.fit(pj.Likelihood(tree, trait, "ARD", root=0))
     row = fit.intervals().loc["1->0"]
     assert (fit.status, fit.at_bound, row["note"]) == ("at_bound", {"1->0": "zero"}, "zero")
     assert row["lower"] == 0 < row["upper"] < np.inf
@@ -184,3 +186,29 @@ def test_comparison(fit):
 def test_names_stay_text_in_a_notebook():
     trait = {name: "<b>" if number % 3 else "i" for number, name in enumerate(TREE.tip_names)}
     assert "<b>" not in pj.fit(pj.Likelihood(TREE, trait, "ARD"))._repr_html_()
+
+
+def test_a_ridge_to_infinity_gives_no_finite_limit():
+    trait = {name: int(name == "t1") for name in TREE.tip_names}
+    table = pj.fit(pj.Likelihood(TREE, trait, "ARD")).intervals(method="profile")
+    assert (table["upper"] == np.inf).all()
+
+
+def test_intervals_take_in_a_second_optimum():
+    def two_peaks(values):
+        return jnp.exp(-2.5 + 0.03 * values["x"] - (values["x"] ** 2 - 1.5) ** 2) * jnp.ones((2, 2))
+
+    model = pj.models.from_function(two_peaks, 2, {"x": pj.models.Real()})
+    fit = pj.fit(
+        pj.Likelihood(TREE, pj.simulate(TREE, "ER", {"rate": 0.1}, seed=5), model), thorough=True
+    )
+    row = fit.intervals().loc["x"]
+    assert fit.likelihood({"x": 0.0}) < fit.log_likelihood - 10
+    assert row["lower"] < -1.2 < 1.2 < row["upper"]
+    assert "almost as well" in fit.notes[0]
+
+
+def test_fits_of_one_model_are_told_apart_and_other_trees_are_noted(fit):
+    other = pj.fit(pj.Likelihood(TREE.with_lengths(1.0), TRAIT, "ARD", root="1"))
+    with pytest.warns(pj.InputWarning, match="different trees"):
+        assert set(pj.compare([fit, other]).index) == {"ARD (root equal)", "ARD (root 1=1)"}
