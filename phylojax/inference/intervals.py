@@ -103,14 +103,16 @@ class Surface:
         note = "not identifiable" if name in self.unidentifiable else note
         wants_profile = method == "profile" or (method == "auto" and not error < MAX_NORMAL_ERROR)
         if wants_profile and domain.is_elementwise:
-            (lower, below), (upper, above) = (
-                profile_end(self.likelihood, self.space, summits, position, side, z)
-                for side in (0, 1)
-            )
-            if (lower, upper) == domain.limits:
+            ends = [
+                profile_end(self.likelihood, self.space, summits, position, s, z) for s in (0, 1)
+            ]
+            lower, upper = ends[0].value, ends[1].value
+            if (highest := max(end.highest for end in ends)) > summits[0].value + SAME_SUMMIT:
+                note = f"a better optimum, {highest:.2f}, exists; fit thoroughly"
+            elif (lower, upper) == domain.limits:
                 note = "not identifiable"
-            if max(below, above) > self.optimum.summit.value + SAME_SUMMIT:
-                note = f"a better optimum, {max(below, above):.2f}, exists; fit thoroughly"
+            elif any(end.is_cut_short for end in ends):
+                note = "may be wider; it ends where the classes trade places"
             return Interval(name, estimate, lower, upper, "profile", note)
         if name in self.unidentifiable:
             return Interval(name, estimate, *domain.limits, "hessian", note)

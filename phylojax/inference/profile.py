@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phylojax.inference.climb import Summit, climb
+from phylojax.inference.labels import in_standard_order
 from phylojax.inference.search import ROUGH
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
@@ -19,6 +20,8 @@ class End(NamedTuple):
     value: float
     highest: float
     """The highest log-likelihood met on the way there."""
+    is_cut_short: bool = False
+    """Whether the walk stopped early, where hidden classes traded places."""
 
 
 class _Stop(NamedTuple):
@@ -43,6 +46,7 @@ def profile_end(
     within = (stop for stop in map(stop_at, summits) if stop.distance < z)
     inner, outer = max(within, key=lambda stop: outward * stop.point[position]), None
     free, step = np.arange(len(space.names)) != position, 0.15 * outward
+    swapped = None
     for _ in range(40):
         # Each climb starts from the last point within the interval, so it follows one ridge.
         start, here = space.inside(inner.point), inner.point[position]
@@ -51,16 +55,20 @@ def profile_end(
             start[position] = here + share * (outer.point[position] - here)
         else:
             start[position], step = here + min(step, limit - here, key=abs), 1.6 * step
-        if abs(start[position] - here) < 1e-6:
+        if abs(start[position] - here) < (1e-3 if outer and outer is swapped else 1e-6):
             break
         (summit,) = climb(likelihood, [start], free=free, tolerance=ROUGH)
         reached, highest = stop_at(summit), max(highest, summit.value)
-        if abs(reached.distance - z) < 2e-3:
+        if reached.distance < z and in_standard_order(likelihood, space, summit) is not summit:
+            reached = swapped = reached._replace(distance=2 * z - inner.distance + 0.1)
+        elif abs(reached.distance - z) < 2e-3:
             outer = reached
             break
         inner, outer = (reached, outer) if reached.distance < z else (inner, reached)
 
     domain = space.parameters[position].domain
+    if outer and outer is swapped:
+        return End(space.vector(inner.point)[position], highest, is_cut_short=True)
     if outer is None or outer.distance == np.inf:
         return End(domain.limits[side], highest)
     if isinstance(domain, Positive) and abs(limit - outer.point[position]) < _NEAR_LIMIT[side]:

@@ -212,3 +212,10 @@ def test_fits_of_one_model_are_told_apart_and_other_trees_are_noted(fit):
     other = pj.fit(pj.Likelihood(TREE.with_lengths(1.0), TRAIT, "ARD", root="1"))
     with pytest.warns(pj.InputWarning, match="different trees"):
         assert set(pj.compare([fit, other]).index) == {"ARD (root equal)", "ARD (root 1=1)"}
+
+
+def test_the_slow_class_is_not_profiled_into_being_the_fast_one():
+    trait = pj.simulate(TREE, "ER", {"rate": 0.2}, seed=6)
+    row = pj.fit(pj.Likelihood(TREE, trait, "ER+H2")).intervals().loc["R1:rate"]
+    assert row["upper"] < 1
+    assert "trade places" in row["note"]
