@@ -192,3 +192,4 @@ def test_negative_lengths_and_tip_probabilities_fail_openly():
     likelihood = pj.Likelihood(TREE, TRAIT, "ARD")
     assert np.isnan(likelihood.with_tip_probabilities(-np.ones((4, 2)))(Q_STAR))
     assert np.isnan(likelihood.with_lengths(TREE.lengths - 0.7)(Q_STAR))
+    assert np.isnan(jax.jit(lambda each: each.with_lengths(np.ones(5))(Q_STAR))(likelihood))

@@ -19,6 +19,7 @@ from phylojax.engine.loops import row, set_row, settle
 from phylojax.engine.tables import MAX_LEVELS, Tables, count_levels
 
 _SIMD = 4
+"""Doubles in a vector register. Rows padded to a multiple of this have no scalar remainder."""
 
 
 class Totals(NamedTuple):
@@ -62,9 +63,8 @@ class Exponential:
 
         def remember(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             inputs, vectors = state
-            return set_row(inputs, level, once(vectors.ravel())), self._square_on(
-                level, whole, vectors
-            )
+            inputs = set_row(inputs, level, once(vectors.ravel()))
+            return inputs, self._square_on(level, whole, vectors)
 
         start = totals.scratch, times(first_factor, vectors)
         inputs, result = lax.fori_loop(0, num_levels, remember, start)
@@ -83,11 +83,8 @@ class Exponential:
             d_series = once(totals.series + matmul(d_factor, once(powers), unroll=self.fused))
             d_vectors = once(times(first_factor.swapaxes(0, 1), d_first))
             d_ticks = total(total(d_vectors * times(self.tables.series[1], vectors), 0), 2).ravel()
-            return (
-                d_vectors,
-                d_ticks * self.tables.ticks_per_time,
-                Totals(d_series, d_squares, inputs),
-            )
+            d_lengths = d_ticks * self.tables.ticks_per_time
+            return d_vectors, d_lengths, Totals(d_series, d_squares, inputs)
 
         return result, pull_back
 
@@ -102,11 +99,10 @@ class Exponential:
         return whole.astype(np.int64), ticks - whole
 
     def _series_at(self, fraction: Array) -> Array:
-        if self.tables.series.shape[-1] > MAX_UNROLLED:
-            return jnp.einsum(
-                "mij,wm->ijw", self.tables.series, _powers(fraction, len(self.tables.series))
-            )
-        highest_first = reversed(split(self.tables.series[..., None]))
+        series = self.tables.series
+        if series.shape[-1] > MAX_UNROLLED:
+            return jnp.einsum("mij,wm->ijw", series, _powers(fraction, len(series)))
+        highest_first = reversed(split(series[..., None]))
         return reduce(lambda value, term: value * fraction + term, highest_first)[0]
 
     def _square_on(

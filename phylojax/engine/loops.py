@@ -19,7 +19,7 @@ def run(function: Callable[..., Result], *arguments: Any, fused: bool) -> Result
     """`function(*arguments)`, as one native kernel if `fused`. It must close over no arrays.
 
     Left alone, the CPU back end dispatches each operation of a loop body separately, which is
-    ten times slower. The attribute that prevents it is experimental, and aborts the process on
+    many times slower. The attribute that prevents it is experimental, and aborts the process on
     what it does not support: scatters, sorts, large reductions, and arguments that go unused.
     """
     return _as_kernel(function, *arguments) if fused else function(*arguments)
@@ -43,9 +43,10 @@ def _as_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     @call.def_vmap
     def in_turn(size: int, is_batched: list, *arguments: Any) -> tuple[Result, Any]:
         def item(index: Array) -> Result:
-            return call(
-                *jax.tree.map(lambda b, a: row(a, index) if b else a, tuple(is_batched), arguments)
-            )
+            def pick(has_batch: bool, leaf: Array) -> Array:
+                return row(leaf, index) if has_batch else leaf
+
+            return call(*jax.tree.map(pick, tuple(is_batched), arguments))
 
         # Only tangents are batched in a Hessian through `scan`, and JAX then batches this result.
         is_any = any(jax.tree.leaves(is_batched))

@@ -106,7 +106,6 @@ def _read_window(problem: Problem, rows: Array, start: Array) -> tuple[Any, Scal
         (schedule.children, problem.branches),
     )
     below = _unpack(problem, take(rows, children).swapaxes(0, 1))
-
     return branches, below, window(schedule.is_split, start, width)
 
 

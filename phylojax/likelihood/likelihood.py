@@ -11,16 +11,17 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from phylojax import engine, models
+from phylojax import engine
 from phylojax.arrays import namespace
 from phylojax.cache import use_compilation_cache
 from phylojax.data import Characters, Tree, as_characters, match
-from phylojax.data.names import counted, listing, note, quoted, repeated
+from phylojax.data.names import counted, note, repeated
 from phylojax.errors import InputError
 from phylojax.io import as_tree
 from phylojax.likelihood import diagnosis
 from phylojax.likelihood.chains import reachable
 from phylojax.likelihood.root import Root, RootLike
+from phylojax.likelihood.states import model_for
 from phylojax.likelihood.tips import Tips
 from phylojax.models import Model, Parameter
 from phylojax.models.model import require_values
@@ -75,7 +76,7 @@ class Likelihood:
         use_compilation_cache()
         tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
         tree.require_lengths()
-        self.model = model if isinstance(model, Model) else _parse(model, characters)
+        self.model = model_for(characters, model)
         self.root = Root.of(root, self.model)
         if duplicates := repeated([parameter.name for parameter in self.parameters]):
             raise InputError(f"The model and the root both have the parameter {duplicates[0]}.")
@@ -120,10 +121,8 @@ class Likelihood:
 
     def marginals(self, parameters: Values) -> np.ndarray:
         """(node, state, character): the probability of each full state, given all the tips."""
-        by_row, node = (
-            np.asarray(self._evaluate(_marginals, parameters)),
-            np.asarray(self.schedule.node),
-        )
+        by_row = np.asarray(self._evaluate(_marginals, parameters))
+        node = np.asarray(self.schedule.node)
         by_node = np.empty((self.tree.num_nodes, *by_row.shape[1:]))
         by_node[node[node >= 0]] = by_row[node >= 0]
         return by_node
@@ -190,7 +189,7 @@ class Likelihood:
             if not any(isinstance(value, jax.core.Tracer) for value in dict(values).values()):
                 require_values(self.parameters, values)
             raise
-        if isinstance(result, jax.core.Tracer) or not np.isnan(result).any():
+        if isinstance(result, jax.core.Tracer) or not np.isnan(np.asarray(result)).any():
             return result
         require_values(self.parameters, values)
         rates = diagnosis.checked_rate_matrix(self.model, values)
@@ -275,32 +274,9 @@ def _branches(schedule: engine.Schedule, lengths: Any) -> Branches:
     scale = TreeScale(
         xp.where(count, total, 1.0), xp.where(count, total / xp.maximum(count, 1), 1.0)
     )
-    is_valid = (arranged >= 0).all()
+    # JAX would clamp the indices of too short an array without a word.
+    is_valid = (arranged >= 0).all() & (schedule.node.max() + 1 == len(lengths))
     return Branches(arranged, xp.where(is_valid, arranged.max(), xp.nan), scale)
-
-
-def _parse(model: Any, characters: Characters) -> Model:
-    if not isinstance(model, str):
-        raise InputError(
-            f"A model is a string such as 'ARD', or comes from phylojax.models, not {model!r}. "
-            "For a function or matrix of your own, see from_function and from_matrix there."
-        )
-    characters.require_discrete()
-    states = characters.states[0]
-    for name, others in zip(characters.names, characters.states, strict=True):
-        if others != states:
-            raise InputError(
-                f"Characters that share a model must share their states, but {quoted(name)} has "
-                f"{listing(others)} and {quoted(characters.names[0])} has {listing(states)}. "
-                "Choose one character, or declare the states with with_states()."
-            )
-    if len(states) < 2:
-        seen = f"only the state {listing(states)}" if states else "no data"
-        raise InputError(
-            f"{quoted(characters.names[0])} has {seen}, so it shows no change. To fit it all the "
-            "same, declare its states (--states, or with_states())."
-        )
-    return models.parse(model, states)
 
 
 def _require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:

@@ -35,7 +35,7 @@ def test_loops_copy_no_whole_buffer(model, schedule):
 
 
 def test_the_sweeps_are_still_compiled_whole():
-    """The attribute is experimental. If XLA drops or inlines it, the engine is ten times slower."""
+    """The attribute is experimental. If XLA drops or inlines it, the engine is far slower."""
     likelihood = likelihood_on(5000)
     text = with_gradient.lower(likelihood.initial_parameters(), likelihood).compile().as_text()
     kernels = [line for line in text.splitlines() if 'xla_cpu_small_call="true"' in line]

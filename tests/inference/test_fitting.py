@@ -215,7 +215,7 @@ def test_fits_of_one_model_are_told_apart_and_other_trees_are_noted(fit):
 
 
 def test_the_slow_class_is_not_profiled_into_being_the_fast_one():
-    trait = pj.simulate(TREE, "ER", {"rate": 0.2}, seed=6)
+    trait = pj.simulate(TREE, "ER", {"rate": 0.2}, seed=1)
     row = pj.fit(pj.Likelihood(TREE, trait, "ER+H2")).intervals().loc["R1:rate"]
     assert row["upper"] < 1
     assert "trade places" in row["note"]
