@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print."""
 
+import gc
 import io
 import sys
 import warnings
@@ -36,6 +37,7 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends it with one message and a non-zero status."""
+    gc.freeze()  # Going over all that was imported, again and at exit, takes a third of a second.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
