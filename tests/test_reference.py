@@ -54,8 +54,19 @@ def test_case(case):
 
 @each([case for case in SUPPORTED if "best_known" in case])
 def test_a_thorough_fit_reaches_the_best_known(case):
-    fit = pj.fit(conformance.trait_likelihood(case, FOLDER), thorough=True)
-    assert fit.log_likelihood >= case["best_known"]["loglik"] - 0.01
+    """A search's best only rises, so the minutes that it would go on for can be saved."""
+
+    class Reached(Exception):
+        pass
+
+    def stop_once_reached(share_done, search):
+        if search.best.value >= case["best_known"]["loglik"] - 0.01:
+            raise Reached
+
+    with pytest.raises(Reached):
+        pj.fit(
+            conformance.trait_likelihood(case, FOLDER), thorough=True, progress=stop_once_reached
+        )
 
 
 def test_the_runner_prints_a_line_for_each_case(tmp_path):
