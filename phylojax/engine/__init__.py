@@ -1,23 +1,35 @@
 """Pruning on arrays: branch transitions, schedules and the two sweeps. Knows no names."""
 
-from phylojax.engine.crossing import Crossing, markov_crossing, transition_matrices
+from phylojax.engine.blocks import sum_over_blocks
+from phylojax.engine.crossing import (
+    Crossing,
+    PerStateCrossing,
+    markov_crossing,
+    transition_matrices,
+)
 from phylojax.engine.layout import Layout, ScheduleName, choose_layout
 from phylojax.engine.loops import run
+from phylojax.engine.matrices import GivenMatrices, branch_matrices
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.schedule import Schedule, build_schedule, collapse_zero_branches, round_up
 from phylojax.engine.sweep import Join, Problem, ProductJoin, marginals, prune
 from phylojax.engine.tables import MAX_CHANGES
+from phylojax.engine.tips import Bits
 
 __all__ = [
     "MAX_CHANGES",
+    "Bits",
     "Crossing",
+    "GivenMatrices",
     "Join",
     "Layout",
+    "PerStateCrossing",
     "Problem",
     "ProductJoin",
     "Scaled",
     "Schedule",
     "ScheduleName",
+    "branch_matrices",
     "build_schedule",
     "choose_layout",
     "collapse_zero_branches",
@@ -26,5 +38,6 @@ __all__ = [
     "prune",
     "round_up",
     "run",
+    "sum_over_blocks",
     "transition_matrices",
 ]

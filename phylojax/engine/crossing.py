@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from phylojax.engine.exponential import Exponential, Totals
-from phylojax.engine.lanes import outer, times, total
+from phylojax.engine.lanes import total
 from phylojax.engine.layout import Layout
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.tables import tables
@@ -42,7 +42,8 @@ class VectorCrossing:
     exponential: Exponential
 
     def __call__(self, branches: Array, below: Scaled) -> Scaled:
-        return Scaled(self.exponential.apply(branches, self._checked(below)), below.exponent)
+        vectors = checked(below.mantissa, self.exponential.tables.is_reducible)
+        return Scaled(self.exponential.apply(branches, vectors), below.exponent)
 
     def zero_totals(self, shape: tuple[int, ...]) -> Totals:
         return self.exponential.zero_totals(shape)
@@ -54,67 +55,67 @@ class VectorCrossing:
     def cotangent(self, totals: Totals) -> Self:
         return type(self)(self.exponential.cotangent(totals))
 
-    def _checked(self, below: Scaled) -> Array:
-        """States that never mix can drift apart until a shared exponent loses one that matters
-        nearer the root. Such a chain needs an exponent for each state; without, it fails openly."""
-        if below.per_state:
-            return below.mantissa
-        limit = jnp.where(self.exponential.tables.is_reducible, 2.0**-480, 0.0)
-        return jnp.where((below.mantissa > 0) & (below.mantissa < limit), jnp.nan, below.mantissa)
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class MatrixCrossing(VectorCrossing):
-    """Forms exp(Qt) first: for many characters, and for an exponent in each state."""
+class PerStateCrossing:
+    """Forms the matrices of a crossing for vectors, so that each state may have an exponent."""
 
-    def __call__(self, branches: Array, below: Scaled) -> Scaled:
-        columns = self.exponential.apply(branches, _identity(*below.mantissa.shape[:2]))
-        return _multiply(columns, below._replace(mantissa=self._checked(below)))
+    inner: Crossing
 
-    def zero_totals(self, shape: tuple[int, ...]) -> Totals:
-        return self.exponential.zero_totals((shape[0], shape[1], shape[0]))
+    def __call__(self, branches: Any, below: Scaled) -> Scaled:
+        columns = self.inner(branches, unit_vectors(*below.mantissa.shape[:2]))
+        return times_per_state(columns.mantissa.swapaxes(1, 2)[..., None], below)
 
-    def linearise(self, branches: Array, below: Scaled, totals: Totals) -> tuple[Scaled, PullBack]:
-        identity = _identity(*below.mantissa.shape[:2])
-        columns, pull_back_columns = self.exponential.linearise(branches, identity, totals)
-        matrices = columns.swapaxes(1, 2)
+    def zero_totals(self, shape: tuple[int, ...]) -> Any:
+        return self.inner.zero_totals((shape[0], shape[1], shape[0]))
 
-        def pull_back(d_top: Array) -> tuple[Array, Array, Totals]:
-            if below.per_state:
-                d_terms = d_top[:, None] * below.aligned(matrices[..., None] > 0)[0]
-                d_below = total(d_terms * matrices[..., None], 0)[0]
-                d_matrices = total(d_terms * below.mantissa, -1)[..., 0]
-            else:
-                d_below = times(matrices.swapaxes(0, 1), d_top)
-                d_matrices = outer(d_top, below.mantissa)
-            _, d_lengths, totals = pull_back_columns(d_matrices.swapaxes(1, 2))
-            return d_below, d_lengths, totals
+    def linearise(self, branches: Any, below: Scaled, totals: Any) -> tuple[Scaled, PullBack]:
+        units = unit_vectors(*below.mantissa.shape[:2])
+        columns, pull_back_columns = self.inner.linearise(branches, units, totals)
+        matrices = columns.mantissa.swapaxes(1, 2)[..., None]
 
-        return _multiply(columns, below), pull_back
+        def pull_back(d_top: Array) -> tuple[Array, Any, Any]:
+            d_terms = d_top[:, None] * below.aligned(matrices > 0)[0]
+            d_matrices = total(d_terms * below.mantissa, -1)[..., 0]
+            _, d_branches, totals = pull_back_columns(d_matrices.swapaxes(1, 2))
+            return total(d_terms * matrices, 0)[0], d_branches, totals
+
+        return times_per_state(matrices, below), pull_back
+
+    def cotangent(self, totals: Any) -> Self:
+        return type(self)(self.inner.cotangent(totals))
 
 
 def markov_crossing(
     rate_matrix: Array, longest: Array, layout: Layout, per_state: bool = False
-) -> VectorCrossing:
+) -> Crossing:
     """The crossing of a continuous-time Markov chain, on branches no longer than `longest`."""
-    kind = MatrixCrossing if per_state or layout.block > 1 else VectorCrossing
-    return kind(Exponential(tables(rate_matrix, longest, layout.fused), layout.fused))
+    crossing = VectorCrossing(Exponential(tables(rate_matrix, longest, layout.fused), layout.fused))
+    return PerStateCrossing(crossing) if per_state else crossing
 
 
 def transition_matrices(rate_matrix: Array, lengths: Array) -> Array:
     """exp(Qt) for each length, as (length, from, to). Not differentiable in reverse mode."""
     exponential = Exponential(tables(rate_matrix, lengths.max(), False), fused=False)
-    return exponential.apply(lengths, _identity(len(rate_matrix), len(lengths))).swapaxes(0, 1)
+    units = unit_vectors(len(rate_matrix), len(lengths))
+    return exponential.apply(lengths, units.mantissa).swapaxes(0, 1)
 
 
-def _identity(num_states: int, num_lanes: int) -> Array:
-    return jnp.broadcast_to(jnp.eye(num_states)[:, None], (num_states, num_lanes, num_states))
+def unit_vectors(num_states: int, num_lanes: int) -> Scaled:
+    """A character for each state. Crossed, they are the columns of each lane's matrix."""
+    identity = jnp.broadcast_to(jnp.eye(num_states)[:, None], (num_states, num_lanes, num_states))
+    return Scaled(identity, jnp.zeros((1, num_lanes, num_states)))
 
 
-def _multiply(columns: Array, below: Scaled) -> Scaled:
-    matrices = columns.swapaxes(1, 2)
-    if not below.per_state:
-        return Scaled(times(matrices, below.mantissa), below.exponent)
-    factors, exponent = below.aligned(matrices[..., None] > 0)
-    return Scaled(total(matrices[..., None] * (factors * below.mantissa), 1)[:, 0], exponent)
+def checked(mantissa: Array, is_reducible: Array) -> Array:
+    """States that never mix can drift apart until a shared exponent loses one that matters
+    nearer the root. Such a chain needs an exponent for each state; without, it fails openly."""
+    limit = jnp.where(is_reducible, 2.0**-480, 0.0)
+    return jnp.where((mantissa > 0) & (mantissa < limit), jnp.nan, mantissa)
+
+
+def times_per_state(matrices: Array, below: Scaled) -> Scaled:
+    """Matrices (from, to, lane, character or 1) times vectors with an exponent for each state."""
+    factors, exponent = below.aligned(matrices > 0)
+    return Scaled(total(matrices * (factors * below.mantissa), 1)[:, 0], exponent)

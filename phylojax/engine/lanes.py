@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 MAX_UNROLLED = 12
+_MAX_ON_REQUEST = 192
 
 
 def split(array: Array, axis: int = 0) -> list[Array]:
@@ -33,7 +34,7 @@ def largest(array: Array, axis: int) -> Array:
 
 
 def matmul(left: Array, right: Array, unroll: bool = False) -> Array:
-    if len(right) > MAX_UNROLLED and not unroll:
+    if len(right) > (_MAX_ON_REQUEST if unroll else MAX_UNROLLED):
         return left @ right
     terms = list(map(operator.mul, split(left, 1), split(right, 0)))
     # Two running sums, so that each addition need not wait for the one before.

@@ -16,8 +16,10 @@ from jax.custom_derivatives import custom_vjp_primal_tree_values
 
 from phylojax.engine.crossing import Crossing
 from phylojax.engine.loops import row, run, set_window, settle, take, window
+from phylojax.engine.matrices import GivenMatrices
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.schedule import Schedule
+from phylojax.engine.tips import Bits
 
 
 class Join(Protocol):
@@ -46,7 +48,7 @@ class Problem:
     join: Join
     branches: Any
     """(side, fork): what the crossing needs of each branch. For a Markov chain, its length."""
-    tips: Array
+    tips: Array | Bits
     """(row, state, character): the probability of what was seen. Spare rows hold ones."""
     per_state: bool = field(default=False, metadata={"static": True})
     """Whether each state has its own exponent, so that their ratios may pass 1e308."""
@@ -81,6 +83,10 @@ def _prune_backward(saved: tuple, d_root: Scaled) -> tuple[Problem]:
         _downward, problem, rows, d_root.mantissa, wants_branches, fused=schedule.layout.fused
     )
     d_tips = take(slots, schedule.slot[: schedule.first_fork])
+    if isinstance(problem.tips, Bits):
+        d_tips = Bits(None, problem.tips.num_states)
+    elif isinstance(problem.crossing, GivenMatrices):
+        d_tips = d_tips.reshape(*d_tips.shape[:2], -1, problem.tips.shape[2]).sum(2)
     no_schedule = jax.tree.map(lambda _: None, schedule)
     return (Problem(no_schedule, d_crossing, d_join, d_branches, d_tips, problem.per_state),)
 
@@ -131,10 +137,13 @@ def _upward(problem: Problem) -> tuple[Scaled, Array]:
         rows = set_window(rows, schedule.first_fork + start, joined.swapaxes(0, 1))
         return jnp.minimum(start + width, row(schedule.up_stop, start)), rows
 
-    _, num_states, num_characters = problem.tips.shape
+    tips = problem.tips.probabilities() if isinstance(problem.tips, Bits) else problem.tips
+    if isinstance(problem.crossing, GivenMatrices):
+        tips = jnp.tile(tips, problem.branches.shape[2])
+    _, num_states, num_characters = tips.shape
     num_exponents = num_states if problem.per_state else 1
     rows = jnp.zeros((len(schedule.node), num_states + num_exponents, num_characters))
-    rows = lax.dynamic_update_slice(settle(rows, schedule.layout.fused), problem.tips, (0, 0, 0))
+    rows = lax.dynamic_update_slice(settle(rows, schedule.layout.fused), tips, (0, 0, 0))
     last = schedule.root - schedule.first_fork
     _, rows = lax.while_loop(lambda state: state[0] <= last, step, (jnp.int32(width), rows))
     return _at_root(problem, rows).normalised(), rows
