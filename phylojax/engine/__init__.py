@@ -7,9 +7,10 @@ from phylojax.engine.crossing import (
     markov_crossing,
     transition_matrices,
 )
+from phylojax.engine.given import GivenMatrices
 from phylojax.engine.layout import Layout, ScheduleName, choose_layout
 from phylojax.engine.loops import run
-from phylojax.engine.matrices import GivenMatrices, branch_matrices
+from phylojax.engine.matrices import branch_matrices
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.schedule import Schedule, build_schedule, collapse_zero_branches, round_up
 from phylojax.engine.sweep import Join, Problem, ProductJoin, marginals, prune

@@ -30,18 +30,19 @@ def sum_over_blocks(
     group_leaves, group_tree = jax.tree.flatten(by_group)
 
     def on_leaves(shared: Leaves, own: Leaves, block: Any) -> Array:
-        return function(shared_tree.unflatten(shared), group_tree.unflatten(own), block)
+        unflatten = jax.tree.unflatten
+        return function(unflatten(shared_tree, shared), unflatten(group_tree, own), block)
 
     return _sum(on_leaves, shared_leaves, group_leaves, groups, lax.stop_gradient(blocks))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _sum(function: Callable, shared: Leaves, by_group: Leaves, groups: Array, blocks: Any) -> Array:
-    def on_block(item: tuple[Array, Any]) -> Array:
+    def add_block(total: Array, item: tuple[Array, Any]) -> tuple[Array, None]:
         group, block = item
-        return function(shared, [row(leaf, group) for leaf in by_group], block)
+        return total + function(shared, [row(leaf, group) for leaf in by_group], block), None
 
-    return lax.map(on_block, (groups, blocks)).sum()
+    return lax.scan(add_block, jnp.zeros(()), (groups, blocks))[0]
 
 
 def _sum_forward(function: Callable, *marked: Any) -> tuple[Array, tuple[Leaves, Leaves]]:
@@ -51,8 +52,8 @@ def _sum_forward(function: Callable, *marked: Any) -> tuple[Array, tuple[Leaves,
         lambda leaf: leaf.value if leaf.perturbed else None, marked[:2]
     )
 
-    def add_block(sums: tuple[Leaves, Leaves], item: tuple[Array, Any]) -> tuple[tuple, Array]:
-        group, block = item
+    def add_block(sums: tuple, item: tuple[Array, Any]) -> tuple[tuple, None]:
+        (total, shared_sum, group_sums), (group, block) = sums, item
         own, varied_own = jax.tree.map(lambda leaf: row(leaf, group), (by_group, varied_by_group))
 
         def on_varied(varied: tuple[Leaves, Leaves]) -> Array:
@@ -62,12 +63,13 @@ def _sum_forward(function: Callable, *marked: Any) -> tuple[Array, tuple[Leaves,
             return set_row(whole, group, row(whole, group) + part)
 
         value, (d_shared, d_own) = jax.value_and_grad(on_varied)((varied_shared, varied_own))
-        d_shared = jax.tree.map(jnp.add, sums[0], d_shared)
-        return (d_shared, jax.tree.map(add_to_group, sums[1], d_own)), value
+        shared_sum = jax.tree.map(jnp.add, shared_sum, d_shared)
+        return (total + value, shared_sum, jax.tree.map(add_to_group, group_sums, d_own)), None
 
     zeros = jax.tree.map(jnp.zeros_like, (varied_shared, varied_by_group))
-    gradient, values = lax.scan(add_block, zeros, (groups, blocks))
-    return values.sum(), gradient
+    start = jnp.zeros(()), *zeros
+    (total, d_shared, d_by_group), _ = lax.scan(add_block, start, (groups, blocks))
+    return total, (d_shared, d_by_group)
 
 
 def _sum_backward(function: Callable, gradient: tuple[Leaves, Leaves], d_sum: Any) -> tuple:

@@ -14,6 +14,9 @@ from phylojax.engine.layout import Layout
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.tables import tables
 
+MAX_DRIFT = 2.0**480
+"""The ratio between two states beyond which the product of two vectors may lose the smaller."""
+
 PullBack = Callable[[Array], tuple[Array, Any, Any]]
 """From the derivative for the top: those for below and for the branches, and the new totals."""
 
@@ -76,10 +79,9 @@ class PerStateCrossing:
         matrices = columns.mantissa.swapaxes(1, 2)[..., None]
 
         def pull_back(d_top: Array) -> tuple[Array, Any, Any]:
-            d_terms = d_top[:, None] * below.aligned(matrices > 0)[0]
-            d_matrices = total(d_terms * below.mantissa, -1)[..., 0]
-            _, d_branches, totals = pull_back_columns(d_matrices.swapaxes(1, 2))
-            return total(d_terms * matrices, 0)[0], d_branches, totals
+            d_below, d_matrices = pull_back_per_state(matrices, below, d_top)
+            _, d_branches, totals = pull_back_columns(total(d_matrices, -1)[..., 0].swapaxes(1, 2))
+            return d_below, d_branches, totals
 
         return times_per_state(matrices, below), pull_back
 
@@ -91,15 +93,15 @@ def markov_crossing(
     rate_matrix: Array, longest: Array, layout: Layout, per_state: bool = False
 ) -> Crossing:
     """The crossing of a continuous-time Markov chain, on branches no longer than `longest`."""
-    crossing = VectorCrossing(Exponential(tables(rate_matrix, longest, layout.fused), layout.fused))
+    fused = layout.fuses_exponential(len(rate_matrix))
+    crossing = VectorCrossing(Exponential(tables(rate_matrix, longest, fused), fused))
     return PerStateCrossing(crossing) if per_state else crossing
 
 
 def transition_matrices(rate_matrix: Array, lengths: Array) -> Array:
     """exp(Qt) for each length, as (length, from, to). Not differentiable in reverse mode."""
     exponential = Exponential(tables(rate_matrix, lengths.max(), False), fused=False)
-    units = unit_vectors(len(rate_matrix), len(lengths))
-    return exponential.apply(lengths, units.mantissa).swapaxes(0, 1)
+    return exponential.matrices(lengths).transpose(2, 0, 1)
 
 
 def unit_vectors(num_states: int, num_lanes: int) -> Scaled:
@@ -111,7 +113,7 @@ def unit_vectors(num_states: int, num_lanes: int) -> Scaled:
 def checked(mantissa: Array, is_reducible: Array) -> Array:
     """States that never mix can drift apart until a shared exponent loses one that matters
     nearer the root. Such a chain needs an exponent for each state; without, it fails openly."""
-    limit = jnp.where(is_reducible, 2.0**-480, 0.0)
+    limit = jnp.where(is_reducible, 1 / MAX_DRIFT, 0.0)
     return jnp.where((mantissa > 0) & (mantissa < limit), jnp.nan, mantissa)
 
 
@@ -119,3 +121,10 @@ def times_per_state(matrices: Array, below: Scaled) -> Scaled:
     """Matrices (from, to, lane, character or 1) times vectors with an exponent for each state."""
     factors, exponent = below.aligned(matrices > 0)
     return Scaled(total(matrices * (factors * below.mantissa), 1)[:, 0], exponent)
+
+
+def pull_back_per_state(matrices: Array, below: Scaled, d_top: Array) -> tuple[Array, Array]:
+    """The reverse of `times_per_state`: derivatives for below, and each character's for the
+    matrices."""
+    d_terms = d_top[:, None] * below.aligned(matrices > 0)[0]
+    return total(d_terms * matrices, 0)[0], d_terms * below.mantissa

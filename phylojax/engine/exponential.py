@@ -41,9 +41,12 @@ class Exponential:
         """exp(Qt) times vectors (state, lane, character), with one length t for each lane."""
         whole, fraction = self._ticks(lengths)
         start = times(self._series_at(fraction), vectors)
-        return lax.fori_loop(
-            0, count_levels(whole), lambda level, v: self._square_on(level, whole, v), start
-        )
+        return self._raise(whole[:, None], start)
+
+    def matrices(self, lengths: Array) -> Array:
+        """exp(Qt) as (from, to, lane)."""
+        whole, fraction = self._ticks(lengths)
+        return self._raise(whole, self._series_at(fraction))
 
     def zero_totals(self, shape: tuple[int, ...]) -> Totals:
         """For `linearise` on vectors of this shape."""
@@ -58,35 +61,29 @@ class Exponential:
         """`apply`, and its reverse, which gives derivatives for the vectors, derivatives for the
         lengths, and the new totals."""
         whole, fraction = self._ticks(lengths)
-        num_levels, once = count_levels(whole), partial(settle, fused=self.fused)
+        once = partial(settle, fused=self.fused)
         first_factor = once(self._series_at(fraction))
-
-        def remember(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            inputs, vectors = state
-            inputs = set_row(inputs, level, once(vectors.ravel()))
-            return inputs, self._square_on(level, whole, vectors)
-
-        start = totals.scratch, times(first_factor, vectors)
-        inputs, result = lax.fori_loop(0, num_levels, remember, start)
-
-        def undo(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            (d_squares, d_output), level = state, num_levels - 1 - step
-            d_used = once(jnp.where(_digit(whole, level), d_output, 0)).reshape(len(vectors), -1)
-            d_square = matmul(d_used, row(inputs, level).reshape(d_used.shape).T, self.fused)
-            d_squares = set_row(d_squares, level, row(d_squares, level) + once(d_square))
-            return d_squares, self._square_on(level, whole, d_output, transpose=True)
+        result, undo = self._linearise_raise(whole[:, None], times(first_factor, vectors), totals)
 
         def pull_back(d_result: Array) -> tuple[Array, Array, Totals]:
-            d_squares, d_first = lax.fori_loop(0, num_levels, undo, (totals.squares, d_result))
-            d_factor = once(outer(d_first, vectors)).reshape(-1, len(lengths))
-            powers = _powers(fraction, totals.series.shape[1])
-            d_series = once(totals.series + matmul(d_factor, once(powers), unroll=self.fused))
+            d_first, totals = undo(d_result)
+            totals = self._add_to_series(totals, fraction, once(outer(d_first, vectors)))
             d_vectors = once(times(first_factor.swapaxes(0, 1), d_first))
             d_ticks = total(total(d_vectors * times(self.tables.series[1], vectors), 0), 2).ravel()
-            d_lengths = d_ticks * self.tables.ticks_per_time
-            return d_vectors, d_lengths, Totals(d_series, d_squares, inputs)
+            return d_vectors, d_ticks * self.tables.ticks_per_time, totals
 
         return result, pull_back
+
+    def pull_back_matrices(
+        self, lengths: Array, d_matrices: Array, totals: Totals
+    ) -> tuple[Array, Totals]:
+        """The reverse of `matrices`: derivatives for the lengths, and the new totals."""
+        whole, fraction = self._ticks(lengths)
+        matrices, undo = self._linearise_raise(whole, self._series_at(fraction), totals)
+        d_first, totals = undo(d_matrices)
+        slopes = settle(d_matrices * times(self.tables.series[1], matrices), self.fused)
+        d_lengths = total(total(slopes, 0), 1).ravel() * self.tables.ticks_per_time
+        return d_lengths, self._add_to_series(totals, fraction, d_first)
 
     def cotangent(self, totals: Totals) -> "Exponential":
         series = self.tables.series
@@ -105,6 +102,43 @@ class Exponential:
         highest_first = reversed(split(series[..., None]))
         return reduce(lambda value, term: value * fraction + term, highest_first)[0]
 
+    def _add_to_series(self, totals: Totals, fraction: Array, d_factor: Array) -> Totals:
+        once = partial(settle, fused=self.fused)
+        powers = once(_powers(fraction, totals.series.shape[1]))
+        d_series = matmul(d_factor.reshape(-1, len(fraction)), powers, self.fused)
+        return totals._replace(series=once(totals.series + d_series))
+
+    def _raise(self, whole: Array, start: Array) -> Array:
+        """`start`, carried on for whole ticks. `whole` broadcasts against its later axes."""
+        return lax.fori_loop(
+            0, count_levels(whole), lambda level, v: self._square_on(level, whole, v), start
+        )
+
+    def _linearise_raise(
+        self, whole: Array, start: Array, totals: Totals
+    ) -> tuple[Array, Callable]:
+        num_levels, once = count_levels(whole), partial(settle, fused=self.fused)
+
+        def remember(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            inputs, vectors = state
+            inputs = set_row(inputs, level, once(vectors.ravel()))
+            return inputs, self._square_on(level, whole, vectors)
+
+        inputs, result = lax.fori_loop(0, num_levels, remember, (totals.scratch, start))
+
+        def undo(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            (d_squares, d_output), level = state, num_levels - 1 - step
+            d_used = once(jnp.where(_digit(whole, level), d_output, 0)).reshape(len(start), -1)
+            d_square = matmul(d_used, row(inputs, level).reshape(d_used.shape).T, self.fused)
+            d_squares = set_row(d_squares, level, row(d_squares, level) + once(d_square))
+            return d_squares, self._square_on(level, whole, d_output, transpose=True)
+
+        def pull_back(d_result: Array) -> tuple[Array, Totals]:
+            d_squares, d_start = lax.fori_loop(0, num_levels, undo, (totals.squares, d_result))
+            return d_start, Totals(totals.series, d_squares, inputs)
+
+        return result, pull_back
+
     def _square_on(
         self, level: Array, whole: Array, vectors: Array, transpose: bool = False
     ) -> Array:
@@ -114,7 +148,7 @@ class Exponential:
 
 
 def _digit(whole: Array, level: Array) -> Array:
-    return ((whole >> level) & 1 == 1)[:, None]
+    return (whole >> level) & 1 == 1
 
 
 def _powers(base: Array, count: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import jax
 
-from phylojax.engine.lanes import MAX_UNROLLED
+from phylojax.engine.lanes import MAX_FUSED, MAX_UNROLLED
 
 ScheduleName = Literal["narrow", "wide"]
 
@@ -20,6 +20,15 @@ class Layout:
     """Whether each loop is compiled as one CPU kernel."""
     min_tips: int
     """Trees up to this size share a program."""
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether a step takes one fork, and so can go depth first and skip what tips lack."""
+        return self.width == 1
+
+    def fuses_exponential(self, num_states: int) -> bool:
+        """Larger matrices are multiplied by a library, which a fused kernel cannot call."""
+        return self.fused and num_states <= MAX_UNROLLED
 
 
 def choose_layout(
@@ -38,9 +47,23 @@ def choose_layout(
     if schedule == "wide":
         block = min(num_characters, 4096)
         width = 1024 if num_tips > 8192 else 128
-        return Layout(max(8, min(width, 2**22 // (block * num_states**2))), block, False, 256)
-    if given_matrices or num_characters > 1:
+        per_fork = block * num_categories * num_states**2
+        return Layout(max(8, min(width, 2**22 // per_fork)), block, False, 256)
+    if given_matrices:
+        block = _serial_block(num_characters, num_states, num_categories)
+        most_states = MAX_FUSED if block > 1 else MAX_UNROLLED
+        return Layout(1, block, may_fuse and num_states <= most_states, 64)
+    if num_characters > 1:
         return Layout(4, min(num_characters, 128), False, 64)
     if num_states > MAX_UNROLLED:
         return Layout(16, 1, False, 1024)
     return Layout(8, 1, may_fuse, 1024)
+
+
+def _serial_block(num_characters: int, num_states: int, num_categories: int) -> int:
+    """Enough characters to fill long loops, and few enough for a step to stay in the first cache.
+
+    LLVM unrolls loops of 33 to 64 turns whole, and then vectorises them badly.
+    """
+    full = 128 if num_states * num_categories <= 8 else 72
+    return next((size for size in (1, 8, 24, 72) if num_characters <= size), full)

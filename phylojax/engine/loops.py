@@ -83,9 +83,27 @@ def window(array: Array, start: Array, width: int, axis: int = 0) -> Array:
     return lax.dynamic_slice_in_dim(array, start, width, axis, allow_negative_indices=False)
 
 
-def set_window(array: Array, start: Array, values: Array, axis: int = 0) -> Array:
-    return lax.dynamic_update_slice_in_dim(array, values, start, axis, allow_negative_indices=False)
-
-
 def take(array: Array, indices: Array) -> Array:
     return jnp.asarray(array).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def corner(array: Array, *leading: Array | int) -> list[Array]:
+    """An index into the array, with zeros for the axes that are not given."""
+    return [jnp.int32(index) for index in (*leading, *[0] * (array.ndim - len(leading)))]
+
+
+def set_block(array: Array, values: Array, *leading: Array | int) -> Array:
+    start = corner(array, *leading)
+    return lax.dynamic_update_slice(array, values, start, allow_negative_indices=False)
+
+
+def update_if(
+    condition: Array, update: Callable[[Array, Array], Array], buffer: Array, operand: Array
+) -> Array:
+    """`update(buffer, operand)`, or `buffer`. It is a loop of one turn or none, because `lax.cond`
+    would copy the buffer. The barrier stops XLA from moving the work out of that loop."""
+
+    def turn(count: Array, buffer: Array) -> Array:
+        return update(buffer, lax.optimization_barrier((count, operand))[1])
+
+    return lax.fori_loop(np.int32(0), condition.astype(np.int32), turn, buffer)

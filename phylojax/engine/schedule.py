@@ -32,6 +32,8 @@ class Schedule:
     """By fork: an upward step from here may run up to, but not include, that fork."""
     down_stop: Any
     """By fork: a downward step from here may run down to that fork."""
+    level: Any
+    """By fork, in a serial layout: its place on a stack of the vectors that await their parents."""
     node: Any
     """By row: the tree's node; -1 for padding and for forks that resolve polytomies."""
     slot: Any
@@ -48,6 +50,11 @@ class Schedule:
     def first_fork(self) -> int:
         """The row of fork 0, and so the number of rows for tips."""
         return len(self.node) - self.num_forks
+
+    @property
+    def stack_size(self) -> int:
+        """Enough for any tree, because the larger of two subtrees is visited first."""
+        return self.num_forks.bit_length()
 
     def by_branch(self, per_node: ArrayLike) -> Array:
         """Values in the tree's node order, as (side, fork). Added branches get zero."""
@@ -69,6 +76,9 @@ def build_schedule(parent: np.ndarray, lengths: np.ndarray, layout: Layout) -> S
     parent = _resolve_polytomies(parent)
     branches = np.flatnonzero(parent >= 0)
     forks = _order_forks(parent, np.pad(lengths, (0, len(parent) - num_nodes)))
+    level = np.zeros(len(forks), np.int32)
+    if layout.is_serial:
+        forks, level = _depth_first(parent, forks)
     bucket = round_up(max(len(forks), len(parent) - len(forks)), layout.min_tips)
     first_fork, num_forks = 1 + bucket, bucket + 2 * width
 
@@ -95,6 +105,7 @@ def build_schedule(parent: np.ndarray, lengths: np.ndarray, layout: Layout) -> S
         is_split=(node[first_fork:] >= 0) & (children[1] > 0),
         up_stop=np.minimum.accumulate((slot[first_fork:] % num_forks)[::-1])[::-1].copy(),
         down_stop=np.maximum.accumulate(np.maximum(children.max(0) + 1 - first_fork, width)),
+        level=np.pad(level, (width, num_forks - width - len(forks))),
         node=node,
         slot=slot,
         root=np.int32(row[parent.argmin()]),
@@ -142,6 +153,22 @@ def _order_forks(parent: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     magnitude = np.frexp(longest[forks] + 1e-300)[1]
     depth = _climb(parent, has_parent)[1][forks]
     return forks[np.argsort(magnitude - 4096 * depth, kind="stable")]
+
+
+def _depth_first(parent: np.ndarray, deepest_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The forks in postorder, larger subtrees first, and their levels on the stack."""
+    parents, size = parent.tolist(), [1] * len(parent)
+    forks_below: list[list[int]] = [[] for _ in parents]
+    for fork in deepest_first[:-1].tolist():
+        size[parents[fork]] += size[fork]
+        forks_below[parents[fork]].append(fork)
+    visits, waiting = [], deepest_first[-1:].tolist()
+    while waiting:
+        fork = waiting.pop()
+        visits.append((fork, len(waiting)))
+        waiting += sorted(forks_below[fork], key=size.__getitem__, reverse=True)
+    forks, levels = np.array(visits[::-1], np.int32).reshape(-1, 2).T
+    return forks, levels
 
 
 def _select(per_node: ArrayLike, nodes: Array) -> Array:

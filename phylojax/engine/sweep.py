@@ -1,22 +1,23 @@
 """The upward pass, which gives the likelihood, and the downward pass, which is its reverse.
 
-Each pass carries one buffer and writes one window of it a step. Anything more makes XLA copy the
-buffer at every step, and time turns quadratic.
+Each pass carries one large buffer and writes one window of it a step. Anything more makes XLA copy
+the buffer at every step, and time turns quadratic.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Protocol
+from functools import partial, reduce
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import custom_vjp_primal_tree_values
 
-from phylojax.engine.crossing import Crossing
-from phylojax.engine.loops import row, run, set_window, settle, take, window
-from phylojax.engine.matrices import GivenMatrices
+from phylojax.engine.crossing import Crossing, PullBack
+from phylojax.engine.given import GivenMatrices
+from phylojax.engine.loops import corner, row, run, set_block, settle, take, update_if, window
+from phylojax.engine.rows import Places, Rows, from_lanes, to_lanes
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.schedule import Schedule
 from phylojax.engine.tips import Bits
@@ -47,7 +48,8 @@ class Problem:
     crossing: Crossing
     join: Join
     branches: Any
-    """(side, fork): what the crossing needs of each branch. For a Markov chain, its length."""
+    """(side, fork): what the crossing needs of each branch. For a Markov chain, its length.
+    For `GivenMatrices`, a matrix for each category; a *column* is a category and a character."""
     tips: Array | Bits
     """(row, state, character): the probability of what was seen. Spare rows hold ones."""
     per_state: bool = field(default=False, metadata={"static": True})
@@ -56,142 +58,216 @@ class Problem:
 
 @jax.custom_vjp
 def prune(problem: Problem) -> Scaled:
-    """The probability of the tips given each state at the root, as (state, character)."""
-    return _run_upward(problem)[0]
+    """The probability of the tips given each state at the root, as (state, column)."""
+    return run(_root_alone, problem, fused=_is_fused(problem))
 
 
 def marginals(problem: Problem, log_likelihood: Callable[[Scaled], Array]) -> Array:
-    """Posterior probabilities as (row, state, character), given the function that turns the
+    """Posterior probabilities as (row, state, column), given the function that turns the
     result of `prune` into the summed log-likelihood."""
-    at_root, rows = _run_upward(problem)
+    at_root, buffer = run(_upward, problem, fused=_is_fused(problem))
     d_root = jax.grad(log_likelihood)(at_root).mantissa
-    return run(_posteriors, problem, rows, d_root, fused=problem.schedule.layout.fused)
+    return run(_posteriors, problem, buffer, d_root, fused=_is_fused(problem, downward=True))
+
+
+class _Wanted(NamedTuple):
+    """The derivatives that are made only on request. A list says yes by holding an empty tuple,
+    since structure stays static."""
+
+    branches: list[tuple]
+    tips: list[tuple]
 
 
 def _prune_forward(marked: Problem) -> tuple[Scaled, tuple]:
     problem = custom_vjp_primal_tree_values(marked)
-    at_root, rows = _run_upward(problem)
-    # Said by structure, which stays static: derivatives for each branch are made only on request.
-    wants_branches = [() for leaf in jax.tree.leaves(marked.branches) if leaf.perturbed]
-    return at_root, (problem, rows, wants_branches)
+    at_root, buffer = run(_upward, problem, fused=_is_fused(problem))
+    branches, tips = (
+        [() for leaf in jax.tree.leaves(part) if leaf.perturbed]
+        for part in (marked.branches, marked.tips)
+    )
+    return at_root, (problem, buffer, _Wanted(branches, tips))
 
 
 def _prune_backward(saved: tuple, d_root: Scaled) -> tuple[Problem]:
-    problem, rows, wants_branches = saved
+    problem, buffer, wanted = saved
     schedule = problem.schedule
     slots, d_crossing, d_join, d_branches = run(
-        _downward, problem, rows, d_root.mantissa, wants_branches, fused=schedule.layout.fused
+        _downward, problem, buffer, d_root.mantissa, wanted, fused=_is_fused(problem, downward=True)
     )
-    d_tips = take(slots, schedule.slot[: schedule.first_fork])
-    if isinstance(problem.tips, Bits):
-        d_tips = Bits(None, problem.tips.num_states)
-    elif isinstance(problem.crossing, GivenMatrices):
-        d_tips = d_tips.reshape(*d_tips.shape[:2], -1, problem.tips.shape[2]).sum(2)
-    no_schedule = jax.tree.map(lambda _: None, schedule)
+    no_schedule, d_tips = jax.tree.map(lambda _: None, (schedule, problem.tips))
+    if wanted.tips:
+        d_tips = take(slots, schedule.slot[: schedule.first_fork]).sum(2)
     return (Problem(no_schedule, d_crossing, d_join, d_branches, d_tips, problem.per_state),)
 
 
 prune.defvjp(_prune_forward, _prune_backward, symbolic_zeros=True)
 
 
-def _unpack(problem: Problem, rows: Array) -> Scaled:
-    """A row holds a vector's mantissas and then its exponents."""
-    num_states = problem.tips.shape[1]
-    return Scaled(rows[:num_states], lax.stop_gradient(rows[num_states:]))
+def _is_fused(problem: Problem, downward: bool = False) -> bool:
+    """Derivatives are sums over many columns, which only `GivenMatrices` makes fit for a kernel."""
+    is_safe = _has_categories(problem) and not (downward and jax.tree.leaves(problem.join))
+    return problem.schedule.layout.fused and (is_safe or _rows(problem).num_columns == 1)
 
 
-def _at_root(problem: Problem, rows: Array) -> Scaled:
-    return _unpack(problem, row(rows, problem.schedule.root))
+def _rows(problem: Problem, keep_all: bool = True) -> Rows:
+    places = Places(problem.schedule, keep_all)
+    num_categories = problem.branches.shape[2] if _has_categories(problem) else 1
+    return Rows(places, problem.tips, num_categories, problem.per_state)
 
 
-def _read_window(problem: Problem, rows: Array, start: Array) -> tuple[Any, Scaled, Array]:
-    """The window's branches and the vectors below them, left sides then right; its splits."""
+def _has_categories(problem: Problem) -> bool:
+    return isinstance(problem.crossing, GivenMatrices)
+
+
+def _passes(schedule: Schedule) -> list[range]:
+    """The sides that are crossed together. In a serial layout each is a tip or a fork alone."""
+    return [range(1), range(1, 2)] if schedule.layout.is_serial else [range(2)]
+
+
+def _read_sides(problem: Problem, sides: range, start: Array) -> tuple[Array, Any]:
+    """For some sides of a window: the children's rows, and the branches as lanes."""
+
+    def read(array: Array, num_axes: int = 2) -> Array:
+        sizes = len(sides), problem.schedule.layout.width, *array.shape[2:]
+        part = lax.dynamic_slice(
+            array, corner(array, sides.start, start), sizes, allow_negative_indices=False
+        )
+        return lax.collapse(part, 0, num_axes)
+
+    read_branches = partial(read, num_axes=2 + _has_categories(problem))
+    return read(problem.schedule.children), jax.tree.map(read_branches, problem.branches)
+
+
+def _write_sides(problem: Problem, sides: range, start: Array, whole: Array, new: Array) -> Array:
+    new = new.reshape(len(sides), problem.schedule.layout.width, *whole.shape[2:])
+    return set_block(whole, new, sides.start, start)
+
+
+def _join(problem: Problem, start: Array, join: Join, tops: list[Scaled]) -> Scaled:
+    """Join the window's forks, given the result of each pass."""
+    if len(tops) == 1:
+        tops = list(map(Scaled, *(jnp.split(part, 2, axis=1) for part in tops[0])))
+    is_split = window(problem.schedule.is_split, start, problem.schedule.layout.width)
+    left, right = tops
+    return join(left, right, jnp.repeat(is_split, _rows(problem).num_categories))
+
+
+def _at_root(rows: Rows, buffer: Array) -> Scaled:
+    vectors = rows.read(buffer, rows.places.schedule.root[None])
+    return jax.tree.map(lambda part: lax.collapse(part, 1), vectors)
+
+
+def _root_alone(problem: Problem) -> Scaled:
+    return _upward(problem, keep_all=False)[0]
+
+
+def _upward(problem: Problem, keep_all: bool = True) -> tuple[Scaled, Array]:
+    """The root's vector, and the buffer of rows."""
     schedule, width = problem.schedule, problem.schedule.layout.width
-    children, branches = jax.tree.map(
-        lambda sides: lax.collapse(window(sides, start, width, axis=1), 0, 2),
-        (schedule.children, problem.branches),
-    )
-    below = _unpack(problem, take(rows, children).swapaxes(0, 1))
-    return branches, below, window(schedule.is_split, start, width)
+    rows = _rows(problem, keep_all)
 
-
-def _sides(top: Scaled) -> tuple[Scaled, Scaled]:
-    mantissas, exponents = (jnp.split(part, 2, axis=1) for part in top)
-    return Scaled(mantissas[0], exponents[0]), Scaled(mantissas[1], exponents[1])
-
-
-def _run_upward(problem: Problem) -> tuple[Scaled, Array]:
-    return run(_upward, problem, fused=problem.schedule.layout.fused)
-
-
-def _upward(problem: Problem) -> tuple[Scaled, Array]:
-    """The root's vector, and the rows."""
-    schedule, width = problem.schedule, problem.schedule.layout.width
+    def cross(sides: range, start: Array, buffer: Array) -> Scaled:
+        children, branches = _read_sides(problem, sides, start)
+        return problem.crossing(branches, rows.read_normalised(buffer, children)[0])
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
         # Forks past the stop are not ready. What they write, the next step overwrites.
-        start, rows = state
-        branches, below, is_split = _read_window(problem, rows, start)
-        top = problem.crossing(branches, settle(below.normalised(), schedule.layout.fused))
-        joined = jnp.concatenate(problem.join(*_sides(top), is_split))
-        rows = set_window(rows, schedule.first_fork + start, joined.swapaxes(0, 1))
-        return jnp.minimum(start + width, row(schedule.up_stop, start)), rows
+        start, buffer = state
+        tops = [cross(sides, start, buffer) for sides in _passes(schedule)]
+        buffer = rows.write(buffer, start, _join(problem, start, problem.join, tops))
+        return jnp.minimum(start + width, row(schedule.up_stop, start)), buffer
 
-    tips = problem.tips.probabilities() if isinstance(problem.tips, Bits) else problem.tips
-    if isinstance(problem.crossing, GivenMatrices):
-        tips = jnp.tile(tips, problem.branches.shape[2])
-    _, num_states, num_characters = tips.shape
-    num_exponents = num_states if problem.per_state else 1
-    rows = jnp.zeros((len(schedule.node), num_states + num_exponents, num_characters))
-    rows = lax.dynamic_update_slice(settle(rows, schedule.layout.fused), tips, (0, 0, 0))
-    last = schedule.root - schedule.first_fork
-    _, rows = lax.while_loop(lambda state: state[0] <= last, step, (jnp.int32(width), rows))
-    return _at_root(problem, rows).normalised(), rows
+    last, start = schedule.root - schedule.first_fork, (jnp.int32(width), rows.initial())
+    _, buffer = lax.while_loop(lambda state: state[0] <= last, step, start)
+    mantissa, exponent = _at_root(rows, buffer).normalised()
+    # A crossing may report a failure in the exponent, which marginals would overlook.
+    return Scaled(jnp.where(jnp.isnan(exponent), jnp.nan, mantissa), exponent), buffer
 
 
-def _downward(problem: Problem, rows: Array, d_root: Array, with_branches: Any) -> tuple:
-    """Derivatives for the mantissas in every slot, the crossing, the join and the branches."""
-    schedule, width = problem.schedule, problem.schedule.layout.width
+class _Crossed(NamedTuple):
+    """One pass of a step, with what it takes to reverse it."""
+
+    sides: range
+    children: Array
+    factor: Array
+    top: Scaled
+    pull_back: PullBack
+
+
+def _downward(problem: Problem, buffer: Array, d_root: Array, wanted: _Wanted) -> tuple:
+    """Derivatives for the mantissas in the slots, the crossing, the join and the branches."""
+    schedule, width, rows = problem.schedule, problem.schedule.layout.width, _rows(problem)
+    places, passes = Places(schedule, keep_all=bool(wanted.tips)), _passes(schedule)
     once = partial(settle, fused=schedule.layout.fused)
 
-    def write_sides(whole: Array, start: Array, lanes: Array) -> Array:
-        return set_window(whole, start, lanes.reshape(2, width, *lanes.shape[1:]), axis=1)
+    def read_slots(slots: Array, start: Array, stop: Array) -> Array:
+        own = places.of_slots(window(schedule.slot, schedule.first_fork + start, width))
+        d_joined = take(lax.collapse(slots, 0, 2), own)
+        if schedule.layout.is_serial:
+            return to_lanes(d_joined)
+        # Forks before the stop are not ready. They get a derivative of zero, and a later visit.
+        is_ready = start + lax.iota(jnp.int32, width) >= stop
+        return once(to_lanes(jnp.where(is_ready[:, None, None, None], d_joined, 0)))
+
+    def cross(start: Array, sides: range, totals: Any) -> _Crossed:
+        children, branches = _read_sides(problem, sides, start)
+        below, factor = rows.read_normalised(buffer, children)
+        top, pull_back = problem.crossing.linearise(branches, below, totals)
+        return _Crossed(sides, children, factor, top, pull_back)
+
+    def uncross(start: Array, crossed: _Crossed, d_top: Array, slots: Array) -> tuple:
+        """The new slots, the derivatives for the branches, and the new totals."""
+
+        def write(slots: Array, d_below: Array) -> Array:
+            d_rows = from_lanes(d_below * crossed.factor, len(crossed.children))
+            return _write_sides(problem, crossed.sides, places.of_forks(start), slots, d_rows)
+
+        d_below, *others = crossed.pull_back(d_top)
+        if not places.is_stack:
+            return write(slots, d_below), *others
+        # Nothing reads a tip's slot. Asking for `d_below` again moves that work under the test.
+        is_fork = crossed.children[0] >= schedule.first_fork
+        slots = update_if(is_fork, lambda old, d: write(old, crossed.pull_back(d)[0]), slots, d_top)
+        return slots, *others
 
     def step(state: tuple) -> tuple:
-        # Forks before the stop are not ready. They get a derivative of zero, and a later visit.
         end, slots, totals, d_join, d_branches = state
         start = end - width
         stop = jnp.maximum(start, row(schedule.down_stop, end - 1))
-        own_slots = window(schedule.slot, schedule.first_fork + start, width)
-        d_joined = take(lax.collapse(slots, 0, 2), own_slots).swapaxes(0, 1)
-        d_joined = jnp.where((start + lax.iota(jnp.int32, width) >= stop)[:, None], d_joined, 0)
-
-        branches, below, is_split = _read_window(problem, rows, start)
-        factor, below = once((below.normaliser()[0], below.normalised()))
-        top, uncross = problem.crossing.linearise(branches, below, totals)
-        joined, unjoin = jax.vjp(
-            lambda join, *sides: join(*sides, is_split), problem.join, *_sides(top)
-        )
-        d_this_join, *d_sides = unjoin(Scaled(once(d_joined), jnp.zeros_like(joined.exponent)))
-        d_below, d_lanes, totals = uncross(jnp.hstack(once([side.mantissa for side in d_sides])))
-
-        slots = write_sides(slots, start, (d_below * factor).swapaxes(0, 1))
-        if with_branches:
-            d_branches = jax.tree.map(lambda a, b: write_sides(a, start, b), d_branches, d_lanes)
+        d_joined = read_slots(slots, start, stop)
+        crossings = list(map(partial(cross, start), passes, totals))
+        tops = [crossed.top for crossed in crossings]
+        joined, unjoin = jax.vjp(partial(_join, problem, start), problem.join, tops)
+        d_this_join, d_tops = unjoin(Scaled(d_joined, jnp.zeros_like(joined.exponent)))
+        totals = []
+        for crossed, d_top in zip(crossings, once([top.mantissa for top in d_tops]), strict=True):
+            slots, d_lanes, own_totals = uncross(start, crossed, d_top, slots)
+            totals.append(own_totals)
+            if wanted.branches:
+                write = partial(_write_sides, problem, crossed.sides, start)
+                d_branches = jax.tree.map(write, d_branches, d_lanes)
         return stop, slots, totals, jax.tree.map(jnp.add, d_join, d_this_join), d_branches
 
-    d_root = once(d_root * _at_root(problem, rows).normaliser()[0])
+    num_states, num_characters = problem.tips.shape[1:]
+    d_root = once(d_root * _at_root(rows, buffer).normaliser()[0])
+    d_root = d_root.reshape(num_states, rows.num_categories, num_characters)
+    shapes = [(num_states, len(sides) * width, num_characters) for sides in passes]
     start = (
         schedule.root + 1 - schedule.first_fork,
-        jnp.broadcast_to(d_root, (2, schedule.num_forks, *d_root.shape)),
-        problem.crossing.zero_totals((len(d_root), 2 * width, d_root.shape[1])),
+        jnp.broadcast_to(d_root, (2, places.count, *d_root.shape)),
+        list(map(problem.crossing.zero_totals, shapes)),
         jax.tree.map(jnp.zeros_like, problem.join),
-        jax.tree.map(jnp.zeros_like if with_branches else lambda _: None, problem.branches),
+        jax.tree.map(jnp.zeros_like if wanted.branches else lambda _: None, problem.branches),
     )
     _, slots, totals, *others = lax.while_loop(lambda state: state[0] > width, step, start)
-    return lax.collapse(slots, 0, 2), problem.crossing.cotangent(totals), *others
+    d_crossing = jax.tree.map(
+        lambda *parts: reduce(jnp.add, parts), *map(problem.crossing.cotangent, totals)
+    )
+    return lax.collapse(slots, 0, 2), d_crossing, *others
 
 
-def _posteriors(problem: Problem, rows: Array, d_root: Array) -> Array:
-    slots = _downward(problem, rows, d_root, with_branches=None)[0]
-    return rows[:, : len(d_root)] * take(slots, problem.schedule.slot)
+def _posteriors(problem: Problem, buffer: Array, d_root: Array) -> Array:
+    slot = problem.schedule.slot
+    slots = _downward(problem, buffer, d_root, _Wanted(branches=[], tips=[()]))[0]
+    vectors = _rows(problem).read(buffer, lax.iota(jnp.int32, len(slot))).mantissa
+    return lax.collapse(from_lanes(vectors, len(slot)) * take(slots, slot), 2)

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from phylojax.engine.loops import take
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -23,5 +25,12 @@ class Bits:
         return self.masks.shape[-2], self.num_states, self.masks.shape[-1]
 
     def probabilities(self) -> Array:
-        states = lax.iota(self.masks.dtype, self.num_states)[:, None]
-        return jnp.where((self.masks[:, None] >> states) & 1 == 1, 1.0, 0.0)
+        bits = 1 << lax.iota(jnp.int64, self.num_states)[:, None]
+        return jnp.where(self.masks[:, None].astype(jnp.int64) & bits != 0, 1.0, 0.0)
+
+
+def take_tips(tips: Array | Bits, rows: Array) -> Array:
+    """The probabilities in some of the rows."""
+    if isinstance(tips, Bits):
+        return Bits(take(tips.masks, rows), tips.num_states).probabilities()
+    return take(tips, rows)

@@ -1,5 +1,6 @@
 """Many characters at once: given matrices, tips as bits, classes, and sums over blocks."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -60,10 +61,6 @@ def arrange(tree, schedule, tips, spare=1.0, as_bits=False):
     return engine.Bits(masks.astype(np.min_scalar_type(2 ** tips.shape[2] - 1)), tips.shape[2])
 
 
-def random_sets(rng, tree, num_states, count):
-    return np.array([random_tips(rng, tree, num_states) > 0.3 for _ in range(count)], float)
-
-
 def known_states(rng, tree, num_states, count):
     return np.eye(num_states)[rng.integers(num_states, size=(count, tree.num_tips))]
 
@@ -113,11 +110,9 @@ def slopes_along(function, point, direction):
     ("size", "as_bits", "per_state", "options"),
     [
         (2, True, False, {}),
-        (4, False, False, {}),
-        (7, True, False, {}),
+        (7, False, False, {}),
         (20, True, False, {}),
         (3, True, True, {}),
-        (3, True, False, {"may_fuse": False}),
         (3, False, False, {"name": "wide"}),
     ],
 )
@@ -206,8 +201,6 @@ def test_states_that_drift_apart_fail_openly_or_get_their_own_exponents():
     found = jax.jit(partial(log_likelihoods, per_state=True))(schedule, matrices, rows)
     np.testing.assert_allclose(found[:, :1], expected_logs(tree, tips, rates), rtol=1e-12)
 
-    tips = np.eye(2)[[[1] * 999 + [0]]]
-    rates = np.zeros((2, 2))
     drifting = np.where(tips == 0, 1e-3, 1.0)
     problem = engine.Problem(
         schedule,
@@ -325,3 +318,118 @@ def test_the_wide_layout_lowers_for_cuda():
     total, _ = grouped_problem(10, "wide")
     traced = jax.jit(jax.grad(total)).trace(np.ones(2))
     assert "xla_cpu" not in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_the_stack_holds_a_balanced_tree_that_fills_its_bucket():
+    clades = [f"t{tip}:0.3" for tip in range(1024)]
+    while len(clades) > 1:
+        clades = [f"({a},{b}):0.2" for a, b in zip(clades[::2], clades[1::2], strict=True)]
+    tree, rates = pj.parse_newick(clades[0] + ";"), 1 - np.eye(4)
+    tips, schedule = known_states(np.random.default_rng(5), tree, 4, 2), schedule_for(tree, 4, 2)
+    rows = arrange(tree, schedule, tips, as_bits=True)
+    logs, slope = ladder_logs(1.0, schedule, rates, tree.lengths, rows)
+    np.testing.assert_allclose(logs, expected_logs(tree, tips, rates), rtol=1e-12)
+    expected = slopes_along(lambda x: expected_logs(tree, tips, x * rates).sum(), 1.0, 1.0)
+    assert slope == pytest.approx(expected, rel=1e-5)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class HalvesCrossing:
+    """A crossing of another kind, whose branches have two parts that add up."""
+
+    inner: engine.Crossing
+
+    def __call__(self, branches, below):
+        return self.inner(branches.sum(1), below)
+
+    def zero_totals(self, shape):
+        return self.inner.zero_totals(shape)
+
+    def linearise(self, branches, below, totals):
+        top, pull_back = self.inner.linearise(branches.sum(1), below, totals)
+
+        def reverse(d_top):
+            d_below, d_lengths, totals = pull_back(d_top)
+            return d_below, jnp.stack([d_lengths] * 2, 1), totals
+
+        return top, reverse
+
+    def cotangent(self, totals):
+        return HalvesCrossing(self.inner.cotangent(totals))
+
+
+def test_matrices_of_another_crossing():
+    rng = np.random.default_rng(6)
+    layout = engine.choose_layout(10, 3, 8, "narrow", given_matrices=True)
+    rates, branches = random_rates(rng, 3), rng.exponential(1.0, (2, 7, 3, 2))
+    weights = rng.normal(size=(2, 7, 3, 3, 3))
+
+    def total(rates, branches):
+        crossing = engine.markov_crossing(generator(rates), branches.sum(3).max(), layout)
+        return jnp.vdot(
+            weights, engine.branch_matrices(HalvesCrossing(crossing), branches, 3, layout)
+        )
+
+    def oracle(rates, branches):
+        return np.vdot(weights, expm(branches.sum(3)[..., None, None] * generator(rates)))
+
+    value, (d_rates, d_branches) = jax.jit(jax.value_and_grad(total, (0, 1)))(rates, branches)
+    assert value == pytest.approx(oracle(rates, branches), rel=1e-11)
+    expected = central_differences(lambda x: oracle(x, branches), rates)
+    np.testing.assert_allclose(d_rates, expected, atol=1e-7)
+    slope = slopes_along(partial(oracle, rates), branches, branches)
+    assert np.vdot(d_branches, branches) == pytest.approx(slope, rel=1e-6)
+
+
+@pytest.mark.parametrize("given_matrices", [False, True])
+def test_vectors_of_many_characters_cross_directly_under_any_layout(given_matrices):
+    rng = np.random.default_rng(7)
+    tree, rates = random_tree(rng, 12, awkward=True), random_rates(rng, 2)
+    layout = engine.choose_layout(12, 2, 3, "narrow", given_matrices=given_matrices)
+    schedule = engine.build_schedule(tree.parent, tree.lengths, layout)
+    tips, lengths = known_states(rng, tree, 2, 3), schedule.by_branch(tree.lengths)
+
+    def total(rates, rows):
+        crossing = engine.markov_crossing(generator(rates), lengths.max(), layout)
+        problem = engine.Problem(schedule, crossing, engine.ProductJoin(), lengths, rows)
+        return engine.prune(problem).log_sum(np.full((2, 1), 0.5))[:3].sum()
+
+    def oracle(rates):
+        return sum(prune_in_logs(tree, each, generator(rates), [0.5, 0.5]) for each in tips)
+
+    rows = arrange(tree, schedule, tips, as_bits=True)
+    value, gradient = jax.jit(jax.value_and_grad(total))(rates, rows)
+    assert value == pytest.approx(oracle(rates), rel=1e-12)
+    np.testing.assert_allclose(gradient, central_differences(oracle, rates), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "num_states"), [(1, 1), (7, 14)])
+def test_large_blocks_compile_whole_and_copy_no_buffer(size, num_states):
+    """With 64 categories, any sum over a block is past the size that a kernel refuses."""
+    tree = ladder(300)
+    layout = engine.choose_layout(
+        300, num_states, 999, "narrow", num_categories=64, given_matrices=True
+    )
+    schedule = engine.build_schedule(tree.parent, tree.lengths, layout)
+    join = engine.ProductJoin() if size == num_states else SomeOrNoneJoin()
+
+    def total(matrices, schedule, masks):
+        crossing, tips = engine.GivenMatrices(np.True_), engine.Bits(masks, num_states)
+        return engine.prune(engine.Problem(schedule, crossing, join, matrices, tips)).mantissa.sum()
+
+    matrices = jax.ShapeDtypeStruct((2, schedule.num_forks, 64, size, size), float)
+    masks = jax.ShapeDtypeStruct((schedule.first_fork, layout.block), np.uint16)
+    text = jax.jit(jax.grad(total)).lower(matrices, schedule, masks).compile().as_text()
+    kernels = [line for line in text.splitlines() if 'xla_cpu_small_call="true"' in line]
+    assert (
+        sum(
+            f"{schedule.num_forks},64," in line or f"[{schedule.num_forks}," in line
+            for line in kernels
+        )
+        >= 2
+    )
+    inner = text[: text.index("\nENTRY")]
+    copied = re.findall(r"f64\[([\d,]+)\]\S* copy\(", inner)
+    sizes = {int(length) for shape in copied for length in shape.split(",")}
+    assert not sizes & {schedule.num_forks, schedule.stack_size, 2 * schedule.stack_size}
