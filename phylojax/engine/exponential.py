@@ -117,6 +117,7 @@ class Exponential:
     def _linearise_raise(
         self, whole: Array, start: Array, totals: Totals
     ) -> tuple[Array, Callable]:
+        """`_raise`, and its reverse, which gives the derivative for `start` and the new totals."""
         num_levels, once = count_levels(whole), partial(settle, fused=self.fused)
 
         def remember(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

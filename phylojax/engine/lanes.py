@@ -18,6 +18,9 @@ MAX_UNROLLED = 12
 MAX_FUSED = 16
 """States in a fused sweep of several characters, where sums over states must be written out."""
 _MAX_UNROLLED_IN_KERNEL = 32
+_REORDERS_SUMS = jax.__version_info__ < (0, 11)
+"""Whether XLA vectorises `sums` as they are. JAX 0.12 needs partial sums, which slow 0.10."""
+_PARTIAL_SUMS = 8
 
 
 def split(array: Array, axis: int = 0) -> list[Array]:
@@ -44,6 +47,7 @@ def largest(array: Array, axis: int) -> Array:
 
 
 def matmul(left: Array, right: Array, fused: bool = False) -> Array:
+    """The matrix product. If `fused`, it is never left to a library."""
     if len(right) > MAX_UNROLLED and not fused:
         return left @ right
     if len(right) > _MAX_UNROLLED_IN_KERNEL:
@@ -81,8 +85,16 @@ def sums(arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
     if len(arrays) == 1:
         plus, minus = sums([arrays[0], -arrays[0]], axes)
         return [(plus - minus) / 2]
-    zeros = [np.float64(0)] * len(arrays)
-    return lax.reduce(arrays, zeros, lambda a, b: list(map(operator.add, a, b)), axes)
+    *others, length = arrays[0].shape
+    if _REORDERS_SUMS or len(others) not in axes or length % _PARTIAL_SUMS:
+        return _reduce_together(arrays, axes)
+    parts = _reduce_together([a.reshape(*others, -1, _PARTIAL_SUMS) for a in arrays], axes)
+    return [total(part, -1)[..., 0] for part in parts]
 
 
 sums.defjvp(lambda axes, primals, tangents: (sums(*primals, axes), sums(*tangents, axes)))
+
+
+def _reduce_together(arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
+    zeros = [np.float64(0)] * len(arrays)
+    return lax.reduce(arrays, zeros, lambda a, b: list(map(operator.add, a, b)), axes)

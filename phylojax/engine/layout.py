@@ -41,7 +41,10 @@ def choose_layout(
     given_matrices: bool = False,
     may_fuse: bool = True,
 ) -> Layout:
-    """Narrow steps that stay in a CPU's cache, or wide ones that fill a GPU."""
+    """Narrow steps that stay in a CPU's cache, or wide ones that fill a GPU.
+
+    `num_states` counts classes too. With `given_matrices`, the layout is for `GivenMatrices`.
+    """
     if schedule is None:
         schedule = "narrow" if jax.default_backend() == "cpu" else "wide"
     if schedule == "wide":
@@ -63,7 +66,7 @@ def choose_layout(
 def _serial_block(num_characters: int, num_states: int, num_categories: int) -> int:
     """Enough characters to fill long loops, and few enough for a step to stay in the first cache.
 
-    LLVM unrolls loops of 33 to 64 turns whole, and then vectorises them badly.
+    Loops of 48 or 64 turns are compiled to slower code than those of 72.
     """
     full = 128 if num_states * num_categories <= 8 else 72
     return next((size for size in (1, 8, 24, 72) if num_characters <= size), full)

@@ -47,7 +47,9 @@ class Places:
     def of_slots(self, slots: Array) -> Array:
         if not self.is_stack:
             return slots
-        side, fork = jnp.divmod(slots, self.schedule.num_forks)
+        side, fork = (
+            part(slots, jnp.int32(self.schedule.num_forks)) for part in (lax.div, lax.rem)
+        )
         return side * self.count + self.of_forks(fork)
 
 
@@ -106,10 +108,8 @@ class Rows:
         once = partial(settle, fused=schedule.layout.fused)
 
         def normalise(vectors: Scaled) -> tuple[Scaled, Array]:
-            factor, shift = vectors.normaliser()
-            if self.num_columns > 1:
-                factor, shift = once((factor, shift))
-            return Scaled(vectors.mantissa * factor, vectors.exponent + shift), factor
+            factor = once(vectors.normaliser()) if self.num_columns > 1 else vectors.normaliser()
+            return vectors.rescaled(factor), factor
 
         def tip() -> tuple[Scaled, Array]:
             vectors = self._read_tips(nodes)

@@ -28,17 +28,18 @@ class Scaled(NamedTuple):
 
     def normalised(self) -> "Scaled":
         """The same numbers, with mantissas of about 1."""
-        factor, shift = self.normaliser()
-        return Scaled(self.mantissa * factor, self.exponent + shift)
+        return self.rescaled(self.normaliser())
 
-    def normaliser(self) -> tuple[Array, Array]:
-        """What `normalised` multiplies the mantissas by, and what it adds to the exponents."""
+    def normaliser(self) -> Array:
+        """The powers of two that bring the mantissas to about 1."""
         size = lax.stop_gradient(self.mantissa)
         if not self.per_state:
             size = largest(size, 0)
-        bits = lax.bitcast_convert_type(size, np.int64) >> _FRACTION_BITS
-        shift = jnp.where(size > 0, bits.astype(np.int32) - _BIAS, 0)
-        return power_of_two(-shift), shift
+        return power_of_two(jnp.where(size > 0, -_binary_exponent(size), 0))
+
+    def rescaled(self, factor: Array) -> "Scaled":
+        """The same numbers, with their mantissas multiplied by powers of two."""
+        return Scaled(self.mantissa * factor, self.exponent - _binary_exponent(factor))
 
     def log_sum(self, weights: Array) -> Array:
         """The log of the weighted sum over states."""
@@ -72,3 +73,8 @@ def power_of_two(exponent: Array) -> Array:
     """Exact, and much cheaper than `ldexp`. The lowest exponent, -1023, gives zero."""
     bits = (exponent + _BIAS).astype(np.int64) << _FRACTION_BITS
     return lax.bitcast_convert_type(bits, np.float64)
+
+
+def _binary_exponent(positive: Array) -> Array:
+    bits = lax.bitcast_convert_type(positive, np.int64) >> _FRACTION_BITS
+    return bits.astype(np.int32) - _BIAS

@@ -3,7 +3,7 @@
 Polytomies are resolved with branches of length zero, so that every internal node is a *fork* with
 two sides; the second is empty under a one-child node. Forks are numbered from the deepest to the
 root, with a window of padding at each end. A step visits a window of consecutive forks, and
-advances past those that were ready.
+advances past those that were ready. If the window is one fork wide, they are numbered depth first.
 
 The upward pass keeps a *row* for each node: one of ones for empty sides, the tips, then the forks.
 The downward pass keeps a *slot* for each side of each fork.

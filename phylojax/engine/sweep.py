@@ -27,7 +27,10 @@ class Join(Protocol):
     """A pytree that combines two children's vectors. JAX differentiates it within each step."""
 
     def __call__(self, left: Scaled, right: Scaled, is_split: Array) -> Scaled:
-        """Lanes where `is_split` is false are no speciation, and must take the plain product."""
+        """Lanes where `is_split` is false are no speciation, and must take the plain product.
+
+        Categories are lanes too, so the last axis holds characters alone.
+        """
 
 
 @jax.tree_util.register_dataclass
@@ -249,7 +252,7 @@ def _downward(problem: Problem, buffer: Array, d_root: Array, wanted: _Wanted) -
         return stop, slots, totals, jax.tree.map(jnp.add, d_join, d_this_join), d_branches
 
     num_states, num_characters = problem.tips.shape[1:]
-    d_root = once(d_root * _at_root(rows, buffer).normaliser()[0])
+    d_root = once(d_root * _at_root(rows, buffer).normaliser())
     d_root = d_root.reshape(num_states, rows.num_categories, num_characters)
     shapes = [(num_states, len(sides) * width, num_characters) for sides in passes]
     start = (
