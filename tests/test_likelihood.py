@@ -105,7 +105,7 @@ def test_a_gap_as_missing_and_as_a_state():
 def test_the_stationary_root_of_a_chain_with_one_absorbing_state():
     model = pj.models.from_matrix([[0, 0, 1], [0, 0, 2], [0, 0, 0]])
     likelihood = pj.Likelihood(TREE, dict.fromkeys("abcd", 2), model, root="stationary")
-    np.testing.assert_array_equal(likelihood.root_weights({})[:, 0], [0, 0, 1])
+    np.testing.assert_array_equal(likelihood.root_weights({}), [0, 0, 1])
 
 
 def test_an_observed_root_state_is_spread_over_its_classes():

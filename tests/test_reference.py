@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import phylojax as pj
-from tests import conformance
+from tests.conformance import morphology, traits
 from tests.conftest import SHARED
 
 FOLDER = SHARED / "reference" / "traits"
 CASES = json.loads((FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
-SUPPORTED = [case for case in CASES if len(case["columns"]) == 1 and "ascertainment" not in case]
+MATRIX_FOLDER = SHARED / "reference" / "morphology"
+MATRIX_CASES = json.loads((MATRIX_FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
 INPUTS = [
     "id",
     "kind",
@@ -27,6 +28,7 @@ INPUTS = [
     "index",
     "root",
     "tip_likelihood",
+    "ascertainment",
 ]
 
 
@@ -41,9 +43,9 @@ def without_answers(case):
     return question
 
 
-@each(SUPPORTED)
+@each(CASES)
 def test_case(case):
-    result = conformance.evaluate_trait_case(without_answers(case), FOLDER)
+    result = traits.evaluate(without_answers(case), FOLDER)
     if case["kind"] == "ml":
         assert result["loglik"] >= case["loglik"] - 0.01
     else:
@@ -52,7 +54,7 @@ def test_case(case):
     np.testing.assert_allclose(result.get("marginals", []), expected, atol=1e-7, rtol=0)
 
 
-@each([case for case in SUPPORTED if "best_known" in case])
+@each([case for case in CASES if "best_known" in case])
 def test_a_thorough_fit_reaches_the_best_known(case):
     """A search's best only rises, so the minutes that it would go on for can be saved."""
 
@@ -64,9 +66,21 @@ def test_a_thorough_fit_reaches_the_best_known(case):
             raise Reached
 
     with pytest.raises(Reached):
-        pj.fit(
-            conformance.trait_likelihood(case, FOLDER), thorough=True, progress=stop_once_reached
-        )
+        pj.fit(traits.likelihood_of(case, FOLDER), thorough=True, progress=stop_once_reached)
+
+
+@each([case for case in MATRIX_CASES if case["kind"] == "loglik"])
+def test_matrix_case(case):
+    question = {key: case[key] for key in ("kind", "tree", "partitions")}
+    result = morphology.evaluate(question, MATRIX_FOLDER)
+    assert abs(result["loglik"] - case["loglik"]) <= case["tolerance"]
+    assert result["loglik"] == pytest.approx(case["loglik_scipy"], abs=1e-8)
+
+
+@each([case for case in MATRIX_CASES if case["kind"] == "rate_matrix"])
+def test_rate_matrix_case(case):
+    found = morphology.rate_matrix(case["construction"], case["binary_rates_01_10"])
+    np.testing.assert_allclose(found, case["Q"], atol=case["tolerance"], rtol=0)
 
 
 def test_the_runner_prints_a_line_for_each_case(tmp_path):

@@ -12,6 +12,8 @@ from phylojax._version import __version__
 from phylojax.cli.demo import demo
 from phylojax.cli.fit import fit
 from phylojax.cli.inspect import inspect
+from phylojax.cli.lump import lump
+from phylojax.cli.score import score
 from phylojax.errors import InputError, InputWarning
 
 app = typer.Typer(
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, fit, inspect:
+for command in demo, fit, score, lump, inspect:
     app.command()(command)
 
 

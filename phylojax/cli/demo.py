@@ -15,4 +15,4 @@ def demo(
 ) -> None:
     """Compare three models on a small simulated data set."""
     print((DATA / "README.txt").read_text(encoding="utf-8"))
-    fit(DATA / "simulated.nwk", DATA / "simulated.csv", out=out, model="ER,ARD,ARD+H2")
+    fit(DATA / "simulated.nwk", [DATA / "simulated.csv"], out=out, model="ER,ARD,ARD+H2")

@@ -1,151 +1,170 @@
 """`phylojax fit`."""
 
-import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
-from typer import Argument, Option
+from typer import Option
 
 from phylojax import inference
-from phylojax.cli.results import Results, require_usable_folder
+from phylojax.cli import inputs
+from phylojax.cli.config import Config
+from phylojax.cli.progress import Track, progress_bars
+from phylojax.cli.results import Contest, Results, describe_files, require_usable_folder
+from phylojax.cli.summary import summary
 from phylojax.data import Characters, Tree, match
-from phylojax.data.names import listing, quoted, repeated
+from phylojax.data.names import listing
 from phylojax.errors import InputError, InputWarning
-from phylojax.inference.comparison import ranked
-from phylojax.inference.search import Search
-from phylojax.io import read_characters, read_tree
-from phylojax.likelihood import Likelihood, RootLike
+from phylojax.inference import Fit
+from phylojax.inference.comparison import ranked, require_same_data
+from phylojax.likelihood import Likelihood, Partition
+from phylojax.models.strings import Recipe
 
 
 def fit(
-    tree: Annotated[Path, Argument(help="A Newick, NEXUS or TNT tree, with branch lengths.")],
-    data: Annotated[Path, Argument(help="A table or matrix of traits.")],
+    tree: inputs.TreeFile,
+    data: inputs.DataFiles,
     out: Annotated[Path, Option(help="The folder for the results.")],
-    column: Annotated[str | None, Option(help="The trait to fit, if there are several.")] = None,
+    column: inputs.Column = None,
     model: Annotated[
         str | None,
         Option(
-            help="Models, between commas. Default: ER,ARD,ARD+H2, or ER,SYM,ARD past two states."
+            help="Models, between commas, such as ER,ARD+H2 or Mkv+G4. Default for one trait: "
+            "ER,ARD,ARD+H2, or ER,SYM,ARD past two states."
         ),
     ] = None,
+    each: Annotated[bool, Option("--each", help="Fit every character on its own.")] = False,
+    config: inputs.ConfigFile = None,
     root: Annotated[
-        str, Option(help="equal, stationary, fitzjohn, estimated, a state, or as in a=0.8,b=0.2.")
-    ] = "equal",
-    states: Annotated[
-        str | None, Option(help="The states in order, between commas, unseen ones included.")
+        str | None,
+        Option(
+            help="equal, stationary, fitzjohn, estimated, a state, or as in a=0.8,b=0.2. "
+            "Default: the model's own, or else equal."
+        ),
     ] = None,
-    unmatched: Annotated[
-        Literal["error", "prune", "keep"], Option(help="What to do with tips that have no row.")
-    ] = "error",
-    tree_index: Annotated[
-        int | None, Option(help="Which of several trees; the first is 0.")
+    fix: Annotated[
+        list[str] | None, Option(help="Hold a parameter, as in shape=0.5. May be repeated.")
     ] = None,
-    all_lengths: Annotated[
-        float | None, Option(help="Give every branch this length.", min=0)
-    ] = None,
-    min_length: Annotated[
-        float | None, Option(help="Lengthen shorter branches to this.", min=0)
-    ] = None,
+    free_lengths: Annotated[
+        bool, Option("--free-lengths", help="Estimate the branch lengths too.")
+    ] = False,
+    states: inputs.States = None,
+    ordered: inputs.Ordered = None,
+    unmatched: inputs.Unmatched = "error",
+    tree_index: inputs.TreeIndex = None,
+    all_lengths: inputs.AllLengths = None,
+    min_length: inputs.MinLength = None,
     intervals: Annotated[
-        Literal["auto", "hessian", "profile"], Option(help="How the 95% intervals are found.")
-    ] = "auto",
+        Literal["auto", "hessian", "profile", "none"] | None,
+        Option(help="How the 95% intervals are found. Default: auto, or none with --each."),
+    ] = None,
     thorough: Annotated[bool, Option("--thorough", help="Search ten times as long.")] = False,
     seed: Annotated[int, Option(help="Decides the random starts.", min=0)] = 0,
     report: Annotated[bool, Option(help="Also save the summary as report.txt.")] = True,
 ) -> None:
-    """Fit models to one trait, compare them, and reconstruct ancestral states under the best."""
-    require_usable_folder(out, inputs=(tree, data))
-    phylogeny = _with_lengths(read_tree(tree, index=tree_index), all_lengths, min_length)
-    trait = _choose_trait(read_characters(data), column, states)
-    phylogeny, trait = match(phylogeny, trait, unmatched)
-    names = model or ("ER,ARD,ARD+H2" if len(trait.states[0]) == 2 else "ER,SYM,ARD")
-    likelihoods = _likelihoods(phylogeny, trait, names, _parse_root(root))
+    """Fit models to a trait or a matrix, compare them, and reconstruct ancestral states."""
+    require_usable_folder(out, inputs=(tree, *data))
+    phylogeny = inputs.load_tree(tree, tree_index, all_lengths, min_length)
+    characters, plan = inputs.load_characters(data, column, states, ordered, config)
+    require_usable_folder(out, inputs=plan.files)
+    phylogeny, characters = match(phylogeny, characters, unmatched)
+    names = _model_names(model, characters, plan, each, is_chosen=bool(column))
+    candidates = [plan.partitions_under(name) for name in names]
+    common = {
+        "root": inputs.parse_root(root) or plan.settings.get("root"),
+        "dependencies": plan.dependencies,
+        "fixed": plan.settings.get("fixed", {}) | inputs.parse_values("--fix", fix or []),
+    }
+    joint = {
+        "shared": plan.settings.get("shared", False),
+        "free_lengths": free_lengths or plan.settings.get("free_lengths", False),
+        "node_states": plan.node_states,
+    }
+    if each and any(joint.values()):
+        raise InputError(f"--each cannot go with {listing([key for key in joint if joint[key]])}.")
+    search = {"thorough": thorough, "seed": seed}
+    method = intervals or ("none" if each else "auto")
 
-    with _progress_bar() as track:
-        fits = ranked(
-            inference.fit(each, thorough=thorough, seed=seed, progress=track(each.model.name))
-            for each in likelihoods
-        )
-        if fits[0].failure:
-            raise InputError(fits[0].failure)
+    with progress_bars() as track, warnings.catch_warnings():
+        # That comes with the fits, as the error or as a note on the model.
+        warnings.filterwarnings("ignore", ".*(likelihood is exactly 0|impossible)", InputWarning)
+        if each:
+            rankings = _fit_each(phylogeny, characters, candidates, common | search, track)
+        else:
+            rankings = [
+                _fit_together(phylogeny, characters, candidates, common | joint, search, track)
+            ]
+        if all(fits[0].failure for fits in rankings):
+            raise InputError(rankings[0][0].failure)
         track("Intervals and states")
+        contests = [Contest.of(fits, None if method == "none" else method) for fits in rankings]
         options = {
+            "each": each,
+            "config": plan.settings,
+            "fixed": common["fixed"],
+            "free_lengths": joint["free_lengths"],
+            "ordered": ordered,
             "unmatched": unmatched,
             "tree_index": tree_index,
             "all_lengths": all_lengths,
             "min_length": min_length,
-            "intervals": intervals,
+            "intervals": method,
             "thorough": thorough,
         }
-        results = Results.of(fits, intervals, tree, data, options, seed)
-    results.write(out, report)
-    print(results.summary(), f"\nResults are in {out}", sep="\n")
+        results = Results.of(contests, each, describe_files(tree, data) | options, seed)
+        text = summary(results)
+        results.write(out, text if report else None)
+    print(text, f"\nResults are in {out}", sep="\n")
 
 
-def _with_lengths(tree: Tree, all_lengths: float | None, min_length: float | None) -> Tree:
-    if all_lengths is not None:
-        tree = tree.with_lengths(all_lengths)
-    if min_length is not None:
-        tree = tree.with_lengths(np.append(np.maximum(tree.lengths[:-1], min_length), 0))
-    return tree
-
-
-def _choose_trait(characters: Characters, column: str | None, states: str | None) -> Characters:
-    if column is None and characters.num_characters > 1:
+def _model_names(
+    model: str | None, characters: Characters, plan: Config, each: bool, is_chosen: bool
+) -> list[str]:
+    given, is_several = model or plan.settings.get("model"), characters.num_characters > 1
+    if not plan.needs_a_model:
+        if model:
+            raise InputError("Every partition has its own model, so leave out --model.")
+        return [""]
+    if each or not is_several:
+        is_binary = not each and len(characters.states[0]) == 2
+        given = given or ("ER,ARD,ARD+H2" if is_binary else "ER,SYM,ARD")
+    recipes = [Recipe.of(name) for name in given.strip(", ").split(",")] if given else []
+    is_meant = is_chosen or plan.files or any(recipe.is_for_matrices for recipe in recipes)
+    if is_several and not each and not (recipes and is_meant):
         raise InputError(
-            f"There are several traits: {listing(characters.names, 30)}. Choose one with --column."
+            f"There are several traits: {listing(characters.names, 30)}. Choose one with --column, "
+            "or fit every one on its own with --each. To fit them together, give a --model such as "
+            "Mkv+G4 or ARD+DEP; for them to share ER, SYM or ARD, add --column all."
         )
-    trait = characters if column is None else characters[column]
-    return trait if states is None else trait.with_states(states.split(","))
+    return list(dict.fromkeys(recipe.name for recipe in recipes))
 
 
-def _parse_root(text: str) -> RootLike:
-    if "=" not in text:
-        return text
-    pairs = [item.rpartition("=")[::2] for item in text.split(",")]
-    if duplicates := repeated([state.strip() for state, _ in pairs]):
-        raise InputError(f"--root names {listing(duplicates)} more than once.")
-    try:
-        return {state: float(probability) for state, probability in pairs}
-    except ValueError:
-        raise InputError(f"--root {quoted(text)} should look like a=0.8,b=0.2.") from None
+def _fit_together(
+    tree: Tree,
+    characters: Characters,
+    candidates: list[list[Partition]],
+    options: dict[str, Any],
+    search: dict[str, Any],
+    track: Track,
+) -> list[Fit]:
+    # All are built before any is fitted, so that a mistake in the last costs no time.
+    likelihoods = [Likelihood(tree, characters, each, **options) for each in candidates]
+    require_same_data(likelihoods)
+    return ranked(inference.fit(each, progress=track(each.name), **search) for each in likelihoods)
 
 
-def _likelihoods(tree: Tree, trait: Characters, names: str, root: RootLike) -> list[Likelihood]:
-    """All are built before any is fitted, so that a mistake in the last costs no time."""
-    with warnings.catch_warnings():
-        # That comes with the fits, as the error or as a note on the model.
-        warnings.filterwarnings("ignore", ".*(likelihood is exactly 0|impossible)", InputWarning)
-        built = [Likelihood(tree, trait, name, root) for name in names.strip(", ").split(",")]
-    return list({likelihood.model.name: likelihood for likelihood in built}.values())
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[str], Any]]:
-    """Gives a function that starts a labelled stage, and returns the callback for its progress."""
-    if not sys.stderr.isatty():
-        yield lambda label: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    text = progress.TextColumn("{task.description}", markup=False)
-    columns = progress.SpinnerColumn(), progress.BarColumn(), progress.TimeElapsedColumn(), text
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-
-        def track(label: str) -> Callable[[float, Search], None]:
-            for finished in bar.task_ids:
-                bar.update(finished, total=1, completed=1)
-            task = bar.add_task(label, total=None)
-
-            def show(share: float, found: Search) -> None:
-                best = f"{label}: {len(found.summits)} starts, best {found.best.value:.2f}"
-                bar.update(task, total=1, completed=min(share, 0.99), description=best)
-
-            return show
-
-        yield track
+def _fit_each(
+    tree: Tree,
+    characters: Characters,
+    candidates: list[list[Partition]],
+    options: dict[str, Any],
+    track: Track,
+) -> list[list[Fit]]:
+    by_character: dict[str, list[Fit]] = {}
+    for each in candidates:
+        progress = track(each[0].model_name)
+        for name, one in inference.fit_each(
+            tree, characters, each, progress=progress, **options
+        ).items():
+            by_character.setdefault(name, []).append(one)
+    return list(map(ranked, by_character.values()))

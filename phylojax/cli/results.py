@@ -1,32 +1,43 @@
-"""What `phylojax fit` prints and saves."""
+"""What `phylojax fit` saves."""
 
 import hashlib
 import json
 import math
 import os
-import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phylojax._version import __version__
-from phylojax.data.names import counted, listing, quoted
+from phylojax.data.names import listing, note
 from phylojax.errors import InputError
-from phylojax.history.ancestral import Reconstruction
+from phylojax.history.ancestral import Reconstruction, long_columns
 from phylojax.inference import Fit
 from phylojax.inference.comparison import comparison_columns
 from phylojax.inference.intervals import Interval, Method
 from phylojax.io import format_csv, nexus_pieces, write_files
-from phylojax.tables import Figure, columns_of, format_text, printable
+from phylojax.tables import Columns, columns_of
 
 FORMAT_VERSION = 1
-FILES = "comparison.csv", "parameters.csv", "ancestral_states.csv", "tree.nex", "fit.json"
+FILES = (
+    "comparison.csv",
+    "parameters.csv",
+    "characters.csv",
+    "ancestral_states.csv",
+    "tree.nex",
+    "fit.json",
+)
 REPORT, _REPORT_HEADING = "report.txt", "phylojax fit\n\n"
+MAX_RECONSTRUCTED = 10**6
+"""Nodes times characters. A spreadsheet could not open more."""
+MAX_ANNOTATED = 20
+"""Characters on the tree."""
 
 
-def require_usable_folder(out: Path, inputs: tuple[Path, ...]) -> None:
+def require_usable_folder(out: Path, inputs: Iterable[Path]) -> None:
     """Find out before the fit, not after it, that the results cannot be saved here."""
     out = Path(os.path.abspath(out.expanduser()))  # noqa: PTH100
     nearest = next(folder for folder in (out, *out.parents) if os.path.lexists(folder))
@@ -38,138 +49,172 @@ def require_usable_folder(out: Path, inputs: tuple[Path, ...]) -> None:
             raise InputError(f"The results would replace the input {path}. Choose another --out.")
 
 
+def describe_files(tree: Path, data: Sequence[Path]) -> dict[str, Any]:
+    first, *others = ({"data": str(path), "data_sha256": _digest(path)} for path in data)
+    return {"tree": str(tree), "tree_sha256": _digest(tree), **first, "more_data": others}
+
+
+class Contest(NamedTuple):
+    """Fits of the same characters, best first."""
+
+    fits: list[Fit]
+    intervals: list[list[Interval]]
+
+    @classmethod
+    def of(cls, fits: list[Fit], method: Method | None) -> "Contest":
+        return cls(fits, [[] if fit.failure else fit.interval_rows(method=method) for fit in fits])
+
+    @property
+    def best(self) -> Fit:
+        return self.fits[0]
+
+    def notes(self, rank: int) -> list[str]:
+        """A fit's notes, and what only the profiles showed."""
+        fit, rows = self.fits[rank], self.intervals[rank]
+        known = {*fit.at_bound.values(), ""}
+        news = [r for r in rows if r.note not in known and r.parameter not in fit.unidentifiable]
+        return fit.notes + [
+            f"By the profile of {listing([r.parameter for r in news if r.note == text])}: {text}."
+            for text in dict.fromkeys(row.note for row in news)
+        ]
+
+
 @dataclass(frozen=True)
 class Results:
-    fits: list[Fit]
-    """Best first."""
-    intervals: list[list[Interval]]
-    ancestors: Reconstruction
-    """Under the best model."""
+    contests: list[Contest]
+    is_each: bool
+    """Whether there is a contest for each character, or one for all."""
+    ancestors: list[Reconstruction]
+    """Under each contest's best model."""
     inputs: dict[str, Any]
     seed: int
 
     @classmethod
-    def of(
-        cls, fits: list[Fit], method: Method, tree: Path, data: Path, options: dict, seed: int
-    ) -> "Results":
-        best = fits[0].likelihood
-        inputs = {
-            "tree": str(tree),
-            "tree_sha256": _digest(tree),
-            "data": str(data),
-            "data_sha256": _digest(data),
-            "column": best.characters.names[0],
-            "states": best.characters.states[0],
-            "num_tips": best.tree.num_tips,
+    def of(cls, contests: list[Contest], is_each: bool, inputs: dict, seed: int) -> "Results":
+        fits = [contest.best for contest in contests if not contest.best.failure]
+        tree, characters = fits[0].tree, [fit.likelihood.characters for fit in fits]
+        is_lone = not is_each and characters[0].num_characters == 1
+        wanted = [
+            [c.name for c in each.columns if is_lone or c.datatype not in ("dna", "protein")]
+            for each in characters
+        ]
+        if not is_lone and sum(map(len, wanted)) * tree.num_nodes > MAX_RECONSTRUCTED:
+            note("There are too many ancestral states to save. In Python, ask for some of them.")
+            wanted = [[] for _ in wanted]
+        ancestors = [
+            reconstruction
+            for fit, names in zip(fits, wanted, strict=True)
+            for reconstruction in Reconstruction.each(fit.likelihood, fit.parameters, names)
+        ]
+        about = {
+            "column": characters[0].names[0] if is_lone else None,
+            "states": characters[0].states[0] if is_lone else None,
+            "num_characters": sum(c.best.likelihood.characters.num_characters for c in contests),
+            "num_tips": tree.num_tips,
         }
-        intervals = [[] if fit.failure else fit.interval_rows(method=method) for fit in fits]
-        ancestors = Reconstruction.of(best, fits[0].parameters)
-        return cls(fits, intervals, ancestors, inputs | options, seed)
+        return cls(contests, is_each, ancestors, inputs | about, seed)
 
-    def write(self, out: Path, report: bool) -> None:
-        pairs = list(zip(self.fits, self.intervals, strict=True))
-        rows = [(fit.model, *row) for fit, intervals in pairs for row in intervals]
+    @property
+    def is_lone(self) -> bool:
+        return self.inputs["column"] is not None
+
+    def write(self, out: Path, summary: str | None) -> None:
         record = {
             "format_version": FORMAT_VERSION,
             "phylojax_version": __version__,
             "inputs": self.inputs,
             "seed": self.seed,
-            "fits": [_record(fit, intervals) for fit, intervals in pairs],
+            "fits": [self._record(c, rank) for c in self.contests for rank in range(len(c.fits))],
         }
+        if self.is_lone:
+            ancestors = self.ancestors[0].columns(hidden=False, all_tips=False)
+        else:
+            ancestors = long_columns(self.ancestors, hidden=False, all_tips=False)
         texts = (
-            format_csv(comparison_columns(self.fits)),
-            format_csv(columns_of(rows, ("model", *Interval._fields))),
-            format_csv(self.ancestors.columns(hidden=False, all_tips=False)),
-            nexus_pieces(self.ancestors.likelihood.tree, self._annotations()),
-            json.dumps(_finite(record), indent=2) + "\n",
+            format_csv(self._stacked(comparison_columns(c.fits) for c in self.contests)),
+            format_csv(self._stacked(map(_parameter_columns, self.contests))),
+            format_csv(self._stacked(_character_columns(c.best) for c in self.contests)),
+            format_csv(ancestors),
+            nexus_pieces(self.contests[0].best.tree, self._annotations()),
+            json.dumps(_plain(record), indent=2) + "\n",
         )
-        reports = {REPORT: f"{_REPORT_HEADING}{self.summary()}\n"} if report else {}
+        reports = {REPORT: f"{_REPORT_HEADING}{summary}\n"} if summary else {}
         write_files(out, reports | dict(zip(FILES, texts, strict=True)))
         earlier = out.expanduser() / REPORT
         if (
-            not report
+            not summary
             and earlier.is_file()
             and earlier.read_bytes().startswith(_REPORT_HEADING.encode())
         ):
             earlier.unlink()  # It describes the results that have just been replaced.
 
-    def summary(self) -> str:
-        best, table = self.fits[0], comparison_columns(self.fits)
-        root = best.likelihood.root.kind
-        at_root = {state: p[-1] for state, p in self.ancestors.by_state(hidden=False).items()}
-        comparison = {
-            "model": table["model"],
-            "log-likelihood": [Figure(f"{value:.3f}") for value in table["log_likelihood"]],
-            "parameters": table["num_parameters"],
-            "AICc": [Figure(f"{value:.2f}") for value in table["aicc"]],
-            "delta": [Figure(f"{value:.2f}") for value in table["delta_aicc"]],
-            "weight": [Figure(f"{value:.3f}") for value in table["aicc_weight"]],
-            "status": table["status"],
-            "starts at best": [f"{f.num_starts_at_best} of {f.num_starts}" for f in self.fits],
-        }
-        headers = "parameter", "estimate", "95% from", "to", "method", ""
-        shown = [_as_shown(row, best) for row in self.intervals[0]]
-        pairs = zip(self.fits, self.intervals, strict=True)
-        notes = [f"{fit.model}: {note}" for fit, rows in pairs for note in _notes(fit, rows)]
-        if any(fit.aicc == math.inf > fit.aic for fit in self.fits):
-            notes.append("A model needs at least two more tips than parameters to have an AICc.")
-        paragraphs = [
-            f"{quoted(self.inputs['column'])} on {counted(self.inputs['num_tips'], 'tip')}, with "
-            f"states {listing(self.inputs['states'])} and the {root} root",
-            format_text(comparison),
-            f"{best.model}, with rates per unit of branch length:\n"
-            + format_text(columns_of(shown, headers)),
-            "At the root: " + ", ".join(f"P({printable(s)}) = {p:.3f}" for s, p in at_root.items()),
-            "\n".join(textwrap.fill(note, 100, subsequent_indent="  ") for note in notes),
-        ]
-        return "\n\n".join(filter(None, paragraphs))
+    def _stacked(self, tables: Iterable[Columns]) -> Columns:
+        """The contests' tables as one, which says whose each row is if there are several."""
+        stacked: Columns = {}
+        for contest, table in zip(self.contests, tables, strict=True):
+            owner = {"character": contest.best.likelihood.character_names * len(table["model"])}
+            for header, values in ((owner if self.is_each else {}) | table).items():
+                stacked.setdefault(header, []).extend(values)
+        return stacked
 
     def _annotations(self) -> dict[str, Any]:
-        model, observed = self.ancestors.likelihood.model, self.ancestors.by_state(hidden=False)
-        probabilities = np.array(list(observed.values()))
-        every = observed | (self.ancestors.by_state(True) if model.states != model.emits else {})
-        return {
-            "node": self.ancestors.likelihood.tree.node_names,
-            "state": np.array(model.observed_states, dtype=object)[probabilities.argmax(0)],
-            "state.prob": probabilities.max(0).round(6),
-        } | {f"prob.{state}": column.round(6) for state, column in every.items()}
+        annotations: dict[str, Any] = {"node": self.contests[0].best.tree.node_names}
+        for each in self.ancestors if len(self.ancestors) <= MAX_ANNOTATED else []:
+            prefix, observed = "" if self.is_lone else f"{each.character}.", each.by_state(False)
+            probabilities = np.array(list(observed.values()))
+            every = each.by_state(True) | observed if self.is_lone else observed
+            own = {
+                "state": np.array(list(observed), dtype=object)[probabilities.argmax(0)],
+                "state.prob": probabilities.max(0).round(6),
+            } | {f"prob.{state}": every[state].round(6) for state in observed | every}
+            annotations |= {prefix + key: values for key, values in own.items()}
+        return annotations
+
+    def _record(self, contest: Contest, rank: int) -> dict[str, Any]:
+        fit, likelihood = contest.fits[rank], contest.fits[rank].likelihood
+        names = "model", "log_likelihood", "parameters", "status", "at_bound", "unidentifiable"
+        more = "num_parameters", "aic", "aicc", "bic", "num_starts", "num_starts_at_best"
+        parts, owner = likelihood.source.parts, {"character": likelihood.character_names[0]}
+        roots = [part.root.describe() for part in parts]
+        is_uniform = all(part.model.states == parts[0].model.states for part in parts)
+        return (
+            (owner if self.is_each else {})
+            | {name: getattr(fit, name) for name in names + more}
+            | {
+                "notes": contest.notes(rank),
+                "fixed": likelihood.fixed,
+                "root": roots[0] if roots.count(roots[0]) == len(roots) else None,
+                "states": parts[0].model.states if is_uniform else None,
+                "intervals": {
+                    row.parameter: {"lower": row.lower, "upper": row.upper, "method": row.method}
+                    for row in contest.intervals[rank]
+                },
+            }
+        )
 
 
-def _as_shown(row: Interval, fit: Fit) -> Interval:
-    """A rate of zero is stored as the search's lower limit, which would only puzzle a reader."""
-    return row._replace(estimate=0.0) if fit.at_bound.get(row.parameter) == "zero" else row
+def _parameter_columns(contest: Contest) -> Columns:
+    pairs = zip(contest.fits, contest.intervals, strict=True)
+    rows = [(fit.model, *row) for fit, intervals in pairs for row in intervals]
+    return columns_of(rows, ("model", *Interval._fields))
 
 
-def _notes(fit: Fit, intervals: list[Interval]) -> list[str]:
-    """The fit's notes, and what only the profiles showed."""
-    known = {*fit.at_bound.values(), ""}
-    news = [r for r in intervals if r.note not in known and r.parameter not in fit.unidentifiable]
-    return fit.notes + [
-        f"By the profile of {listing([r.parameter for r in news if r.note == note])}: {note}."
-        for note in dict.fromkeys(row.note for row in news)
-    ]
-
-
-def _record(fit: Fit, intervals: list[Interval]) -> dict[str, Any]:
-    names = "model", "log_likelihood", "parameters", "status", "at_bound", "unidentifiable"
-    more = "num_parameters", "aic", "aicc", "bic", "num_starts", "num_starts_at_best"
-    return {name: getattr(fit, name) for name in names + more} | {
-        "notes": _notes(fit, intervals),
-        "root": fit.likelihood.root.describe(),
-        "states": fit.likelihood.model.states,
-        "intervals": {
-            row.parameter: {"lower": row.lower, "upper": row.upper, "method": row.method}
-            for row in intervals
-        },
+def _character_columns(fit: Fit) -> Columns:
+    source = fit.likelihood.source
+    parts = {name: part for part in source.parts for name in part.names}
+    return fit.character_columns() | {
+        "model": [parts[name].model.name for name in source.names],
+        "partition": [parts[name].partition.name for name in source.names],
+        "states": [" ".join(parts[name].model.observed_states) for name in source.names],
     }
 
 
-def _finite(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     """JSON has no infinity or NaN, so they become null."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | np.ndarray):
+        return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

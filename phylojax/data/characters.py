@@ -128,9 +128,12 @@ class Characters:
     def __getitem__(self, names: str | Iterable[str]) -> "Characters":
         """The named character, or characters."""
         several = isinstance(names, Iterable) and not isinstance(names, str)
-        positions = [self._position(name) for name in (names if several else [names])]
+        positions = [self.position(name) for name in (names if several else [names])]
         columns = tuple(self.columns[position] for position in positions)
         return replace(self, columns=columns, codes=self.codes[:, positions])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -158,6 +161,25 @@ class Characters:
             for name in column.sets:
                 members.setdefault(name, []).append(column.name)
         return {name: tuple(names) for name, names in members.items()}
+
+    def position(self, name: Any) -> int:
+        if name not in self:
+            raise InputError(
+                f"There is no character named {quoted(name) if isinstance(name, str) else name}."
+                f"{suggestion(str(name), self.names)} The characters are {listing(self.names, 30)}."
+            )
+        return self._positions[name]
+
+    def with_columns(self, columns: Iterable[Column]) -> "Characters":
+        """With these in place of the columns that have their names."""
+        by_name = {column.name: column for column in columns}
+        return replace(self, columns=tuple(by_name.get(old.name, old) for old in self.columns))
+
+    def with_ordered(self, names: Iterable[str]) -> "Characters":
+        """Mark the named characters as ordered, and all others as unordered."""
+        chosen = set(map(self.position, [names] if isinstance(names, str) else names))
+        columns = (column._replace(ordered=at in chosen) for at, column in enumerate(self.columns))
+        return replace(self, columns=tuple(columns))
 
     def with_states(self, states: Iterable[Any]) -> "Characters":
         """Declare every character's states and their order, unseen states included."""
@@ -229,14 +251,6 @@ class Characters:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
-
-    def _position(self, name: Any) -> int:
-        if name not in self._positions:
-            raise InputError(
-                f"There is no character named {quoted(name) if isinstance(name, str) else name}."
-                f"{suggestion(str(name), self.names)} The characters are {listing(self.names, 30)}."
-            )
-        return self._positions[name]
 
     def _states_in(self, codes: Iterable[int]) -> tuple[str, ...]:
         return in_state_order({s for code in codes for s in self.cells[code].states} - {GAP})

@@ -1,6 +1,7 @@
 """Pruning on arrays: branch transitions, schedules and the two sweeps. Knows no names."""
 
 from phylojax.engine.blocks import sum_over_blocks
+from phylojax.engine.chained import ChainedCrossing
 from phylojax.engine.crossing import (
     Crossing,
     PerStateCrossing,
@@ -13,6 +14,7 @@ from phylojax.engine.loops import run
 from phylojax.engine.matrices import branch_matrices
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.schedule import Schedule, build_schedule, collapse_zero_branches, round_up
+from phylojax.engine.sparse import sparse_crossing
 from phylojax.engine.sweep import Join, Problem, ProductJoin, marginals, prune
 from phylojax.engine.tables import MAX_CHANGES
 from phylojax.engine.tips import Bits
@@ -20,6 +22,7 @@ from phylojax.engine.tips import Bits
 __all__ = [
     "MAX_CHANGES",
     "Bits",
+    "ChainedCrossing",
     "Crossing",
     "GivenMatrices",
     "Join",
@@ -39,6 +42,7 @@ __all__ = [
     "prune",
     "round_up",
     "run",
+    "sparse_crossing",
     "sum_over_blocks",
     "transition_matrices",
 ]

@@ -1,12 +1,16 @@
 """Marginal ancestral states."""
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from phylojax.data.names import made_unique
+from phylojax.data.selection import Selection, selected
 from phylojax.errors import InputError
 from phylojax.likelihood import Likelihood
+from phylojax.likelihood.source import Place
+from phylojax.models.model import indicator
 from phylojax.models.parameters import Values
 from phylojax.tables import Columns, to_frame
 
@@ -18,48 +22,89 @@ class Reconstruction(NamedTuple):
     """The probability of each state at every node of a likelihood's tree, for one character."""
 
     likelihood: Likelihood
+    character: str
     full: np.ndarray
-    """(node, state), hidden states apart."""
+    """(node, state): the states of its whole model, hidden ones apart."""
 
     @classmethod
-    def of(cls, likelihood: Likelihood, parameters: Values) -> "Reconstruction":
-        if likelihood.tips.num_characters > 1:
-            raise InputError("Ancestral states are for one character at a time.")
-        full = likelihood.marginals(parameters)[..., 0]
-        if not np.allclose(full.sum(1), 1):
-            raise InputError(
-                likelihood.impossible_because
-                or "The data are impossible at these parameters, so they have no ancestral states."
-            )
-        return cls(likelihood, full / full.sum(1, keepdims=True))
+    def each(
+        cls, likelihood: Likelihood, parameters: Values, names: Iterable[str]
+    ) -> Iterator["Reconstruction"]:
+        names = list(names)
+        for name, full in zip(names, likelihood.marginals_of(parameters, names), strict=True):
+            if not np.allclose(full.sum(1), 1):
+                raise InputError(
+                    likelihood.impossible_because
+                    or "The data are impossible at these parameters, so they have no ancestral "
+                    "states."
+                )
+            yield cls(likelihood, name, full / full.sum(1, keepdims=True))
 
     def by_state(self, hidden: bool) -> dict[str, np.ndarray]:
-        model = self.likelihood.model
-        if hidden:
-            return dict(zip(model.states, self.full.T, strict=True))
-        return dict(zip(model.observed_states, (self.full @ model.emission).T, strict=True))
+        part = self._place.part
+        labels = part.model.states if hidden else part.looks(self.character)
+        return dict(zip(dict.fromkeys(labels), (self.full @ indicator(labels)).T, strict=True))
 
     def columns(self, hidden: bool, all_tips: bool) -> Columns:
         tree, by_state = self.likelihood.tree, self.by_state(hidden)
-        table, codes = self.likelihood.characters.encode(self.likelihood.model.observed_states)
         is_shown = np.ones(tree.num_nodes, dtype=bool)
-        is_shown[tree.tips] = all_tips | ((table > 0).sum(1) > 1)[codes[:, 0]]
+        is_shown[tree.tips] = all_tips | self._is_uncertain()
         nodes = np.flatnonzero(is_shown)[::-1]
         (header,) = made_unique(["node"], reserved=by_state)
         names = [tree.node_names[node] for node in nodes.tolist()]
         return {header: names} | {state: column[nodes] for state, column in by_state.items()}
 
+    @property
+    def _place(self) -> Place:
+        return self.likelihood.source.place(self.character)
+
+    def _is_uncertain(self) -> np.ndarray:
+        """By tip."""
+        part, column, *_ = self._place
+        table, codes = part.at_tips
+        allowed = table @ part.model.emission.T @ indicator(part.looks(self.character))
+        return ((allowed > 0).sum(1) > 1)[codes[:, column]]
+
+
+def long_columns(
+    reconstructions: Iterable[Reconstruction], hidden: bool, all_tips: bool
+) -> Columns:
+    """A row for each character, node and state."""
+    long: Columns = {"character": [], "node": [], "state": [], "probability": []}
+    for each in reconstructions:
+        (_, nodes), *by_state = each.columns(hidden, all_tips).items()
+        long["character"] += [each.character] * (len(nodes) * len(by_state))
+        long["node"] += [node for node in nodes for _ in by_state]
+        long["state"] += [state for state, _ in by_state] * len(nodes)
+        long["probability"] += np.transpose([column for _, column in by_state]).ravel().tolist()
+    return long
+
 
 def ancestral_states(
-    likelihood: Likelihood, parameters: Values, *, hidden: bool = False, all_tips: bool = False
+    likelihood: Likelihood,
+    parameters: Values,
+    character: Selection | None = None,
+    *,
+    hidden: bool = False,
+    all_tips: bool = False,
 ) -> "pd.DataFrame":
-    """The probability of each state given all the data, with a row for each internal node, the
-    root first, and for each tip whose state is missing or uncertain.
+    """The probability of each state given all the data, at each internal node, the root first, and
+    at each tip whose state is missing or uncertain.
 
-    Rows go by `tree.node_names`, so a clade's is `tree.node_names[tree.mrca("a", "b")]`.
+    For one character there is a row for each node and a column for each state. Rows go by
+    `tree.node_names`, so a clade's is `tree.node_names[tree.mrca("a", "b")]`. For several, there is
+    a row for each character, node and state.
 
     Args:
-        hidden: give each hidden state a column, and do not sum them to what can be observed.
+        character: which one, or which ones; by default all.
+        hidden: keep the model's full states apart, and do not sum them to what can be observed.
         all_tips: include the known tips too, whose hidden state may be of interest.
     """
-    return to_frame(Reconstruction.of(likelihood, parameters).columns(hidden, all_tips))
+    source = likelihood.source
+    names = source.characters.names if character is None else selected(source.matrix, character)
+    if hidden and character is None and len(source.names) == 1:
+        names = names[:1]
+    each = Reconstruction.each(likelihood, parameters, names)
+    if len(names) == 1:
+        return to_frame(next(each).columns(hidden, all_tips))
+    return to_frame(long_columns(each, hidden, all_tips)).set_index(["node", "state"], append=True)

@@ -14,7 +14,13 @@ from phylojax.data import Characters, limits
 from phylojax.errors import InputError
 from phylojax.io import as_tree
 from phylojax.likelihood import Root, RootLike, diagnosis
-from phylojax.models.model import Model, States, require_values
+from phylojax.models.model import (
+    MAX_DENSE_STATES,
+    Model,
+    States,
+    require_state_count,
+    require_values,
+)
 from phylojax.models.parameters import Values
 from phylojax.seeds import generator
 
@@ -28,7 +34,7 @@ def simulate(
     parameters: Values,
     num_characters: int = 1,
     *,
-    root: RootLike = "equal",
+    root: RootLike | None = None,
     states: States = 2,
     seed: int | None = None,
 ) -> Characters:
@@ -50,9 +56,10 @@ def simulate(
     if start.kind == "fitzjohn":
         raise InputError("FitzJohn's root depends on data, so nothing can be simulated from it.")
     require_values(model.parameters + start.parameters, parameters)
-    rates = diagnosis.checked_rate_matrix(model, parameters)
-    if start.kind == "stationary":
-        diagnosis.require_one_stationary(model, rates, None)
+    model.require_chain("simulation")
+    require_state_count(len(model.states), MAX_DENSE_STATES)
+    process = diagnosis.checked_process(model, start, parameters)
+    rates, (prior,) = process.rate_matrices[0, 0], start.priors(parameters, process)
 
     # Root first, so that every node follows its parent. The root is its own, at no distance.
     last, spare = tree.num_nodes - 1, engine.round_up(tree.num_nodes, _CHUNK) - tree.num_nodes
@@ -61,7 +68,7 @@ def simulate(
     if not -rates.min() * lengths.max() < engine.MAX_CHANGES:
         raise InputError(f"A branch would have more than {engine.MAX_CHANGES:.0e} changes.")
     key = jax.random.key(generator(seed).integers(2**63))
-    drawn = _evolve(key, rates, start.prior(parameters, rates), parent, lengths, num_characters)
+    drawn = _evolve(key, rates, prior, parent, lengths, num_characters)
     observed = model.emission.argmax(1).astype(np.uint8)[np.asarray(drawn)[last - tree.tips]]
     return Characters.from_codes(tree.tip_names, observed, model.observed_states)
 

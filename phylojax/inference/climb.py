@@ -15,6 +15,7 @@ import optax
 from jax import Array, lax
 
 from phylojax import engine
+from phylojax.inference.programs import most_general
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 
@@ -23,6 +24,7 @@ MAX_STEP = 0.7
 HOPE = 0.01
 """A climb gives up once its steps gain less than this share of its distance below its rival."""
 _BATCH = 8
+_MAX_FUSED_SIZE = 132
 _LBFGS = optax.scale_by_lbfgs(memory_size=32)
 
 
@@ -56,16 +58,17 @@ def climb(
 ) -> list[Summit]:
     """From each start, maximise over the `free` coordinates until twice in a row a step has gained,
     and the next promises, less than `tolerance`; or sooner if the value `rival` is out of reach."""
-    size, summits = len(likelihood.parameters), []
-    if not size:
+    if not likelihood.parameters:
         return [Summit(start, float(likelihood({})), start, 1, True) for start in starts]
+    program, summits = most_general(likelihood), []
+    size, room = Space.of(likelihood).size, Space.of(program).size
     for first in range(0, len(starts), _BATCH):
         # One array in and one out, since moving each costs as much as pruning a small tree.
-        batch, orders = starts[first : first + _BATCH], np.zeros((_BATCH, 2 * size + 3))
-        orders[: len(batch), :size], orders[: len(batch), size:-3] = batch, free
+        batch, orders = starts[first : first + _BATCH], np.zeros((_BATCH, 2 * room + 3))
+        orders[: len(batch), :size], orders[: len(batch), room : room + size] = batch, free
         orders[: len(batch), -3:] = rival, tolerance, max_evaluations
-        summits += [_unpack(row) for row in np.asarray(_climb(likelihood, orders))[: len(batch)]]
-    return summits
+        summits += map(_unpack, np.asarray(_climb(program, orders))[: len(batch)])
+    return [Summit(s.point[:size], s.value, s.gradient[:size], *s[3:]) for s in summits]
 
 
 def probe(likelihood: Likelihood, points: Sequence[np.ndarray]) -> list[Summit]:
@@ -75,8 +78,8 @@ def probe(likelihood: Likelihood, points: Sequence[np.ndarray]) -> list[Summit]:
 
 @jax.jit
 def _climb(likelihood: Likelihood, orders: Array) -> Array:
-    space = Space(likelihood.parameters, likelihood.branches.scale)
-    run = partial(engine.run, fused=likelihood.schedule.layout.fused)
+    space, is_fused = Space.of(likelihood), likelihood.stacks[0].data.schedule.layout.fused
+    run = partial(engine.run, fused=is_fused and space.size <= _MAX_FUSED_SIZE)
     evaluate = jax.value_and_grad(lambda point: likelihood(space.values(point)))
 
     def climb_one(number: Array, summits: Array) -> Array:

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from phylojax.data import Characters
 from phylojax.data.names import made_unique, note, repeated
 from phylojax.errors import InputError
 from phylojax.inference.result import Fit
+from phylojax.likelihood import Likelihood
+from phylojax.models.dollo import Dollo
 from phylojax.tables import Columns, to_frame
 
 if TYPE_CHECKING:
@@ -25,16 +28,27 @@ def ranked(fits: Iterable[Fit]) -> list[Fit]:
     if not listed or not all(isinstance(fit, Fit) for fit in listed):
         raise InputError("Give a list of fits to compare.")
     ordered = sorted(listed, key=lambda fit: (fit.aicc, fit.aic))
-    for fit in ordered[1:]:
-        if not _have_same_data(fit, ordered[0]):
-            raise InputError(
-                f"{ordered[0].model} and {fit.model} were fitted to different taxa or characters, "
-                "so their likelihoods cannot be compared."
-            )
-    trees = [fit.likelihood.tree for fit in ordered]
+    require_same_data([fit.likelihood for fit in ordered])
+    if len({_conditions(fit) for fit in ordered}) > 1:
+        note(
+            "The fits are conditioned on different things, so the criteria cannot choose between "
+            "them. Condition on how the characters were collected."
+        )
+    trees = [fit.likelihood.tree for fit in ordered if not fit.likelihood.has_free_lengths]
     if not all(np.array_equal(np.sort(tree.lengths), np.sort(trees[0].lengths)) for tree in trees):
         note("The fits are on different trees, and the criteria count nothing for that choice.")
     return ordered
+
+
+def require_same_data(likelihoods: list[Likelihood]) -> None:
+    first, *others = likelihoods
+    for other in others:
+        if not _are_same(first.characters, other.characters):
+            why = first.source.left_out or other.source.left_out or ""
+            raise InputError(
+                f"{first.name} and {other.name} are of different taxa or characters, so their "
+                f"likelihoods cannot be compared. {why}".strip()
+            )
 
 
 def comparison_columns(fits: list[Fit]) -> Columns:
@@ -52,20 +66,24 @@ def comparison_columns(fits: list[Fit]) -> Columns:
         weights = np.exp(-deltas / 2)
         columns[criterion], columns[f"delta_{criterion}"] = scores.tolist(), deltas.tolist()
         columns[f"{criterion}_weight"] = (weights / weights.sum()).tolist()
-    columns["root"] = [fit.likelihood.root.kind for fit in fits]
+    columns["root"] = [fit.likelihood.root_kind for fit in fits]
     return columns | {name: column(name) for name in ("status", "num_starts", "num_starts_at_best")}
+
+
+def _conditions(fit: Fit) -> frozenset:
+    models = (part.model for part in fit.likelihood.source.parts)
+    return frozenset((str(model.conditioning), isinstance(model, Dollo)) for model in models)
 
 
 def _label(fit: Fit) -> str:
     """For telling apart fits of one model."""
-    root = fit.likelihood.root.describe()
+    root = fit.likelihood.source.parts[0].root.describe()
     if isinstance(root, dict):
         root = ", ".join(f"{state}={p:.3g}" for state, p in root.items() if p)
     return f"{fit.model} (root {root})"
 
 
-def _have_same_data(one: Fit, other: Fit) -> bool:
-    a, b = one.likelihood.characters, other.likelihood.characters
+def _are_same(a: Characters, b: Characters) -> bool:
     if a is b:
         return True
     if sorted(a.taxa) != sorted(b.taxa):

@@ -1,7 +1,7 @@
 """Spreads climbs over a CPU's cores. JAX releases the interpreter's lock, so threads will do."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -16,8 +16,8 @@ MAX_THREADS = 8
 
 def work_of(likelihood: Likelihood) -> int:
     """What the time of one evaluation is about proportional to."""
-    num_cells = likelihood.tree.num_tips * likelihood.tips.num_characters
-    return num_cells * len(likelihood.model.states) ** 2
+    per_tip = (len(part.names) * len(part.model.states) ** 2 for part in likelihood.source.parts)
+    return likelihood.tree.num_tips * sum(per_tip)
 
 
 def uses_threads(likelihood: Likelihood) -> bool:
@@ -31,8 +31,15 @@ def over_cores(
     """`function(items)`, for a function that gives one result for each item."""
     if not uses_threads(likelihood):
         return function(items)
-    with ThreadPoolExecutor(min(MAX_THREADS, _count_cores())) as pool:
-        return [result for (result,) in pool.map(function, ([item] for item in items))]
+    return [result for (result,) in in_threads(function, [[item] for item in items])]
+
+
+def in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(min(MAX_THREADS, _count_cores()))
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _count_cores() -> int:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from phylojax.data import as_characters, match
 from phylojax.errors import InputError
 from phylojax.inference.bounds import settle_on_bounds
 from phylojax.inference.intervals import Surface
@@ -13,11 +12,9 @@ from phylojax.inference.labels import in_standard_order
 from phylojax.inference.result import Fit, Status
 from phylojax.inference.search import Search, polish, search
 from phylojax.inference.space import Space
-from phylojax.io import as_tree
-from phylojax.likelihood import Likelihood, RootLike
-from phylojax.models import Model
+from phylojax.likelihood import Likelihood
 from phylojax.models.model import require_values
-from phylojax.models.parameters import Values, starting_values
+from phylojax.models.parameters import Values
 from phylojax.seeds import generator
 
 _NO_LIKELIHOOD = (
@@ -47,10 +44,10 @@ def fit(
     if likelihood.impossible_because:
         return Fit(likelihood, {}, -np.inf, "failed", 0, 0, 0, likelihood.impossible_because)
     space = Space.of(likelihood)
-    given: list[Any] = [starting_values(space.parameters, space.scale)]
+    given: list[Any] = [likelihood.starting_values()]
     given += [starts] if isinstance(starts, Mapping) else starts
     for values in given[1:]:
-        require_values(space.parameters, values)
+        require_values(likelihood.parameters, values)
     points = [space.inside(space.point(values)) for values in given]
     found = search(likelihood, space, points, generator(seed), thorough, progress)
     counts = len(found.summits), int(found.at_best.sum())
@@ -65,28 +62,10 @@ def fit(
     status: Status = "at_bound" if optimum.at_bound else "converged"
     return Fit(
         likelihood,
-        {name: float(value) for name, value in space.values(optimum.summit.point).items()},
+        {name: v if v.ndim else float(v) for name, v in space.values(optimum.summit.point).items()},
         float(optimum.summit.value),
         status if has_converged else "not_converged",
         *counts,
         num_evaluations,
         _surface=Surface(likelihood, space, optimum, found.others),
     )
-
-
-def fit_each(
-    tree: Any,
-    characters: Any,
-    model: str | Model,
-    root: RootLike = "equal",
-    *,
-    unmatched: str = "error",
-    thorough: bool = False,
-    seed: int = 0,
-) -> dict[str, Fit]:
-    """Fit each character on its own. Characters with the same states share a compiled program."""
-    tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
-    likelihoods = {
-        name: Likelihood(tree, characters[name], model, root) for name in characters.names
-    }
-    return {name: fit(each, thorough=thorough, seed=seed) for name, each in likelihoods.items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from phylojax.errors import InputError
 from phylojax.inference.bounds import Settled
-from phylojax.inference.climb import Summit, probe
+from phylojax.inference.climb import Summit, climb, probe
 from phylojax.inference.cores import over_cores
 from phylojax.inference.labels import in_standard_order
 from phylojax.inference.profile import profile_end
@@ -24,7 +24,7 @@ MAX_NORMAL_ERROR = 0.5
 """With a larger standard error on the link's scale, the surface is too skewed for the Hessian."""
 FLAT_ERROR = 5.0
 """A standard error of this many search coordinates spans a rate's whole range."""
-_STEP = 1e-4
+_STEP, _STEP_WITH_CLIMBS = 1e-4, 1e-2
 
 
 class Interval(NamedTuple):
@@ -61,10 +61,8 @@ class Surface:
         The Hessian comes from central differences of the exact gradient. That is good to about
         eight digits, and spares the user the seconds that compiling `jax.hessian` takes.
         """
-        hessian = self._differences(
-            lambda points: [s.gradient for s in probe(self.likelihood, points)]
-        )
-        hessian = hessian[:, self.is_interior]
+        step = _STEP_WITH_CLIMBS if self.space.tail else _STEP
+        hessian = self._differences(self._gradients, step)[:, self.is_interior]
         curvatures, directions = np.linalg.eigh(-np.nan_to_num(hessian + hessian.T) / 2)
         return directions / np.maximum(curvatures, 1e-7) @ directions.T
 
@@ -74,7 +72,10 @@ class Surface:
         flat = {*names[np.diag(self.covariance) > FLAT_ERROR**2], *self.optimum.without_effect}
         return tuple(name for name in self.space.names if name in flat)
 
-    def intervals(self, level: float, method: Method) -> list[Interval]:
+    def intervals(self, level: float, method: Method | None) -> list[Interval]:
+        if method is None:
+            pairs = zip(self.space.names, self.space.vector(self.point), strict=False)
+            return [Interval(*pair, np.nan, np.nan, "", self._note(pair[0])) for pair in pairs]
         if not 0 < level < 1:
             raise InputError(f"The level must lie between 0 and 1, as 0.95 does, not at {level}.")
         if method not in ("auto", "hessian", "profile"):
@@ -99,8 +100,7 @@ class Surface:
     ) -> Interval:
         name, domain = self.space.names[position], self.space.parameters[position].domain
         estimate = self.space.vector(self.point)[position]
-        note = describe_bound(self.optimum.at_bound.get(name))
-        note = "not identifiable" if name in self.unidentifiable else note
+        note = self._note(name)
         wants_profile = method == "profile" or (method == "auto" and not error < MAX_NORMAL_ERROR)
         if wants_profile and domain.is_elementwise:
             ends = [
@@ -120,22 +120,35 @@ class Surface:
             lower, upper = domain.unlink(domain.link(estimate) + z * error * np.array([-1, 1]))
         return Interval(name, estimate, lower, upper, "hessian", note)
 
+    def _note(self, name: str) -> str:
+        bound = describe_bound(self.optimum.at_bound.get(name))
+        return "not identifiable" if name in self.unidentifiable else bound
+
+    def _gradients(self, points: list[np.ndarray]) -> list[np.ndarray]:
+        """For the single numbers, with any branch lengths at their best for each point."""
+        count = len(self.space.names)
+        if self.space.tail:
+            free = np.arange(self.space.size) >= count
+            points = [s.point for s in climb(self.likelihood, points, free=free, tolerance=1e-9)]
+        return [summit.gradient[:count] for summit in probe(self.likelihood, points)]
+
     def _link_errors(self) -> np.ndarray:
         """Standard errors on each domain's link scale; NaN on a bound."""
 
         def linked(point: np.ndarray) -> np.ndarray:
-            pairs = zip(self.space.parameters, self.space.vector(point), strict=True)
+            pairs = zip(self.space.parameters, self.space.vector(point), strict=False)
             return np.array([parameter.domain.link(value) for parameter, value in pairs])
 
-        slopes = self._differences(lambda points: list(map(linked, points)))
+        slopes = self._differences(lambda points: list(map(linked, points)), _STEP)
         variances = np.einsum("ai,ab,bi->i", slopes, self.covariance, slopes)
         return np.where(self.is_interior, np.sqrt(variances), np.nan)
 
-    def _differences(self, function: Callable[[list[np.ndarray]], list[np.ndarray]]) -> np.ndarray:
+    def _differences(self, function: Callable[[list], list[np.ndarray]], step: float) -> np.ndarray:
         """(interior coordinate, output): derivatives of a function that maps a list of points."""
-        steps = _STEP * np.eye(len(self.point))[self.is_interior]
+        count = len(self.space.names)
+        steps = step * np.eye(count, len(self.point))[self.is_interior]
         above, below = (np.array(function(list(self.point + sign * steps))) for sign in (1, -1))
-        return np.reshape(above - below, steps.shape) / (2 * _STEP)
+        return np.reshape(above - below, (len(steps), count)) / (2 * step)
 
 
 def describe_bound(limit: float | None) -> str:

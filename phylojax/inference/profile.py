@@ -45,7 +45,7 @@ def profile_end(
     outward, limit = 2 * side - 1, space.limits[side, position]
     within = (stop for stop in map(stop_at, summits) if stop.distance < z)
     inner, outer = max(within, key=lambda stop: outward * stop.point[position]), None
-    free, step = np.arange(len(space.names)) != position, 0.15 * outward
+    free, step = np.arange(space.size) != position, 0.15 * outward
     swapped = None
     for _ in range(40):
         # Each climb starts from the last point within the interval, so it follows one ridge.

@@ -1,19 +1,24 @@
 """A fitted model, and the questions that it answers."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Literal
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from phylojax import history
-from phylojax.data import Characters
-from phylojax.data.names import counted, listing, note
+from phylojax.data import Characters, Tree
+from phylojax.data.names import counted, listing, note, quoted
+from phylojax.data.selection import Selection
 from phylojax.errors import InputError
 from phylojax.inference.intervals import Interval, Method, Surface, describe_bound
 from phylojax.inference.search import CLOSE
 from phylojax.likelihood import Likelihood
-from phylojax.tables import columns_of, format_text, to_frame
+from phylojax.likelihood.lengths import LENGTHS
+from phylojax.models.parameters import Length
+from phylojax.tables import Columns, columns_of, format_text, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +31,8 @@ class Fit:
     """A maximum-likelihood fit.
 
     Attributes:
-        parameters: the estimates, by name. Hidden classes run from slow to fast.
+        parameters: the estimates, by name. Hidden classes run from slow to fast. Free branch
+            lengths are one array, and easier to read in `tree`.
         status: "converged"; "at_bound" if it converged with a parameter on a limit; "not_converged"
             if the best climb did not end on a maximum; "failed" if no start had any likelihood.
         failure: for a failed fit, why.
@@ -34,7 +40,7 @@ class Fit:
     """
 
     likelihood: Likelihood
-    parameters: dict[str, float]
+    parameters: dict[str, Any]
     log_likelihood: float
     status: Status
     num_starts: int
@@ -45,23 +51,35 @@ class Fit:
 
     def __repr__(self) -> str:
         heading = (
-            f"{self.model} with the {self.likelihood.root.kind} root: {self.status}\n"
+            f"{self.model} with the {self.likelihood.root_kind} root: {self.status}\n"
             f"log-likelihood {self.log_likelihood:.4f}, AIC {self.aic:.2f}, AICc {self.aicc:.2f}; "
             f"{self.num_starts_at_best} of {counted(self.num_starts, 'start')} reached it"
         )
-        table = {"parameter": list(self.parameters), "estimate": list(self.parameters.values())}
-        return "\n".join([heading, *([format_text(table)] if self.parameters else []), *self.notes])
+        numbers = [item for item in self.parameters.items() if item[0] != LENGTHS]
+        table = [format_text(columns_of(numbers, ("parameter", "estimate")))] if numbers else []
+        return "\n".join([heading, *table, *self.notes])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
     @property
     def model(self) -> str:
-        return self.likelihood.model.name
+        return self.likelihood.name
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The likelihood's tree, with the fitted branch lengths if they were free."""
+        tree, lengths = self.likelihood.tree, self.parameters.get(LENGTHS)
+        return tree if lengths is None else tree.with_lengths(np.append(lengths, 0))
+
+    @cached_property
+    def num_parameters(self) -> int:
+        return self.likelihood.count_parameters()
 
     @property
-    def num_parameters(self) -> int:
-        return len(self.likelihood.parameters)
+    def sample_size(self) -> int:
+        """For AICc and BIC: the number of tips or of characters, whichever is larger."""
+        return max(self.likelihood.tree.num_tips, len(self.likelihood.character_names))
 
     @property
     def aic(self) -> float:
@@ -69,13 +87,13 @@ class Fit:
 
     @property
     def aicc(self) -> float:
-        """With the number of tips as the sample size; infinite if there are too few."""
-        count, spare = self.num_parameters, self.likelihood.tree.num_tips - self.num_parameters - 1
+        """Infinite if the sample is too small."""
+        count, spare = self.num_parameters, self.sample_size - self.num_parameters - 1
         return self.aic + 2 * count * (count + 1) / spare if spare > 0 else np.inf
 
     @property
     def bic(self) -> float:
-        penalty = self.num_parameters * float(np.log(self.likelihood.tree.num_tips))
+        penalty = self.num_parameters * float(np.log(self.sample_size))
         return penalty - 2 * self.log_likelihood
 
     @property
@@ -94,7 +112,7 @@ class Fit:
         """What a reader of this fit should know, in plain sentences."""
         if self.failure:
             return [self.failure]
-        notes = []
+        notes = self._notes_on_the_data()
         if self.status == "not_converged":
             notes.append("The best climb did not end on a maximum, so the estimates may be wrong.")
         if self.num_starts_at_best == 1 < self.num_starts:
@@ -124,24 +142,41 @@ class Fit:
         """
         return to_frame(columns_of(self.interval_rows(level, method), Interval._fields))
 
-    def interval_rows(self, level: float = 0.95, method: Method = "auto") -> list[Interval]:
-        """As `intervals`, without pandas."""
+    def interval_rows(self, level: float = 0.95, method: Method | None = "auto") -> list[Interval]:
+        """As `intervals`, without pandas. With no method, the ends are NaN."""
         return self._succeeded().intervals(level, method)
 
-    def rate_matrix(self) -> "pd.DataFrame":
-        """The fitted Q, from the row's state to the column's."""
+    def by_character(self) -> "pd.DataFrame":
+        """Each character's log-likelihood. Characters that are modelled together have one row."""
+        return to_frame(self.character_columns())
+
+    def character_columns(self) -> Columns:
+        """As `by_character`, without pandas."""
+        names, values = self.likelihood.character_names, [self.log_likelihood]
+        if len(names) > 1:
+            self._succeeded()
+            values = np.asarray(self.likelihood.by_character(self.parameters)).tolist()
+        return {"character": names, "log_likelihood": values}
+
+    def rate_matrix(self, character: str | None = None) -> "pd.DataFrame":
+        """The fitted Q, from the row's state to the column's: a character's, if they differ."""
         self._succeeded()
-        model = self.likelihood.model
-        rates = np.asarray(model.rate_matrix(self.parameters))
+        part = self.likelihood.source.part_of(character)
+        model = part.model
+        rates = np.asarray(
+            model.rate_matrix(part.binding.own(self.parameters | self.likelihood.fixed))
+        )
         return to_frame({"from": model.states}).assign(
             **dict(zip(model.states, rates.T, strict=True))
         )
 
-    def ancestral_states(self, *, hidden: bool = False, all_tips: bool = False) -> "pd.DataFrame":
+    def ancestral_states(
+        self, character: Selection | None = None, *, hidden: bool = False, all_tips: bool = False
+    ) -> "pd.DataFrame":
         """Marginal probabilities at the nodes and unknown tips; see `phylojax.ancestral_states`."""
         self._succeeded()
         return history.ancestral_states(
-            self.likelihood, self.parameters, hidden=hidden, all_tips=all_tips
+            self.likelihood, self.parameters, character, hidden=hidden, all_tips=all_tips
         )
 
     def simulate(self, num_characters: int = 1, *, seed: int | None = None) -> Characters:
@@ -149,15 +184,36 @@ class Fit:
         self._succeeded()
         if self.likelihood.root.kind == "fitzjohn":
             note("FitzJohn's root is no distribution, so this starts from its fitted weights.")
-        model, weights = self.likelihood.model, self.likelihood.root_weights(self.parameters)
+        part = self.likelihood.source.part_of(None)
+        model, values = part.model, part.binding.own(self.parameters | self.likelihood.fixed)
+        weights = self.likelihood.root_weights(self.parameters, part.characters.names[0])
         return history.simulate(
-            self.likelihood.tree,
+            self.tree,
             model,
-            {name: self.parameters[name] for name in model.parameter_names},
+            {name: values[name] for name in model.parameter_names},
             num_characters,
-            root=dict(zip(model.states, weights.mean(1), strict=True)),
+            root=dict(zip(model.states, weights, strict=True)),
             seed=seed,
         )
+
+    def _notes_on_the_data(self) -> list[str]:
+        source, fixed = self.likelihood.source, self.likelihood.fixed
+        conditions = dict.fromkeys(
+            str(p.model.conditioning) for p in source.parts if p.model.conditioning
+        )
+        notes = [
+            f"Conditioned on characters that {each}, in their own states." for each in conditions
+        ]
+        notes += filter(None, [source.left_out])
+        if fixed:
+            notes.append(
+                f"Held fixed: {', '.join(f'{quoted(n)} = {v:g}' for n, v in fixed.items())}."
+            )
+        if self.likelihood.has_free_lengths:
+            is_endless = self.parameters[LENGTHS] > Length().knees(self.likelihood.scale)[1]
+            if names := list(compress(self.tree.node_names, is_endless)):
+                notes.append(f"The data set no limit to the branches above {listing(names)}.")
+        return notes
 
     def _succeeded(self) -> Surface:
         if self._surface is None:

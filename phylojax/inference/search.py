@@ -101,16 +101,20 @@ def search(
     report: Callable[[float, Search], None] | None,
 ) -> Search:
     """Climb from the `given` points and then from new ones, telling `report` after each round."""
-    if not space.parameters:
+    if not space.size:
         return Search(probe(likelihood, given))
     if uses_threads(likelihood):
         probe(likelihood, given[:1])  # Compile once, not in every thread.
     found, starts, rival = Search(), list(given), -np.inf
+    if space.tail:
+        # Lengths are many but seldom in doubt, so later starts take them from the best so far.
+        found.summits, starts = climb(likelihood, given, tolerance=ROUGH), []
+        rival = found.best.value - CLOSE
     while True:
         starts += [_propose(space, found, rng) for _ in range(ROUND - len(starts))]
         climb_from = partial(climb, likelihood, rival=rival, tolerance=ROUGH)
         found.summits += over_cores(likelihood, climb_from, starts)
-        effort = Effort.of(len(space.parameters), work_of(likelihood), found.is_rugged, thorough)
+        effort = Effort.of(len(space.names) or 1, work_of(likelihood), found.is_rugged, thorough)
         # Optima close to the best are climbed to the top, since intervals have to take them in.
         starts, rival, done = [], found.best.value - CLOSE, found.share_done(effort)
         if report:
@@ -137,14 +141,15 @@ def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit
 
 def _propose(space: Space, found: Search, rng: np.random.Generator) -> np.ndarray:
     """A random start or, once there are summits, more often a leader with half of it redrawn."""
-    low, high = space.start_ranges
+    count = len(space.names)
+    low, high = space.start_ranges[:, :count]
     point = low + (high - low) * rng.random(len(low))
     if len(point) > 2 and found.summits and rng.random() < 0.65:
         leaders, kept = (
             [found.best, *found.others[:1]],
             rng.permutation(len(point))[: len(point) // 2],
         )
-        leader = space.folded(leaders[rng.integers(len(leaders))].point)
+        leader = space.folded(leaders[rng.integers(len(leaders))].point)[:count]
         # A rate near a limit goes back to where the likelihood responds to it.
         point[kept] = np.clip(leader, low, high)[kept]
-    return point
+    return np.append(point, space.inside(found.best.point)[count:]) if space.tail else point

@@ -1,10 +1,14 @@
 """Reading characters, in whichever format the content shows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from phylojax.data import Characters, limits
 from phylojax.io import fasta, nexus_characters, phylip, table, tnt
 from phylojax.io.files import FilePath, WrongContentError, gathered, reading, size_of
 from phylojax.io.formats import identify
-from phylojax.io.grid import text_grid
+from phylojax.io.grid import Grid, text_grid
 
 
 def read_characters(
@@ -32,11 +36,21 @@ def read_characters(
         if kind in ("nexus", "tnt"):
             return (nexus_characters if kind == "nexus" else tnt).read(content)
         limits.require_within(size_of(path), limits.MAX_TEXT_BYTES, "bytes in the matrix")
-        if kind == "xlsx":
-            from phylojax.io.workbook import sheet_grid
+        if kind in ("xlsx", "table") or header is not None:
+            return table.read(_grid(kind, content, sheet), header, taxon_column)
+        return (fasta if kind == "fasta" else phylip).read("".join(gathered(content)))
 
-            return table.read(sheet_grid(b"".join(gathered(content)), sheet), header, taxon_column)
-        text = "".join(gathered(content))
-        if kind == "table" or header is not None:
-            return table.read(text_grid(text), header, taxon_column)
-        return fasta.read(text) if kind == "fasta" else phylip.read(text)
+
+@contextmanager
+def read_grid(path: FilePath) -> Iterator[Grid]:
+    """The cells of any table. An InputError inside gets the file's name."""
+    with reading(path) as blocks:
+        yield _grid(*identify(blocks), None)
+
+
+def _grid(kind: str, content: Iterator[Any], sheet: str | None) -> Grid:
+    if kind != "xlsx":
+        return text_grid("".join(gathered(content)))
+    from phylojax.io.workbook import sheet_grid
+
+    return sheet_grid(b"".join(gathered(content)), sheet)

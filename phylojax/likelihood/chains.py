@@ -9,9 +9,13 @@ from jax import Array, lax
 
 def reachable(rate_matrix: Any) -> Any:
     """(from, to): whether any sequence of changes, or none, leads from the one to the other."""
-    reaches = (rate_matrix > 0) | np.eye(len(rate_matrix), dtype=bool)
-    for _ in range((len(rate_matrix) - 1).bit_length()):
-        reaches = (reaches * 1.0) @ (reaches * 1.0) > 0
+    size = rate_matrix.shape[-1]
+    reaches = (rate_matrix > 0) | np.eye(size, dtype=bool)
+    for _ in range((size - 1).bit_length()):
+        if isinstance(reaches, np.ndarray) and reaches.all():
+            break
+        steps = reaches.astype(np.float32)
+        reaches = steps @ steps > 0
     return reaches
 
 

@@ -1,49 +1,44 @@
 """The likelihood: a pytree of arrays that is also a pure function of named parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from phylojax import engine
 from phylojax.arrays import namespace
 from phylojax.cache import use_compilation_cache
 from phylojax.data import Characters, Tree, as_characters, match
-from phylojax.data.names import counted, note, repeated
+from phylojax.data.names import counted, note
 from phylojax.errors import InputError
 from phylojax.io import as_tree
 from phylojax.likelihood import diagnosis
-from phylojax.likelihood.chains import reachable
+from phylojax.likelihood import lengths as branch_lengths
+from phylojax.likelihood.arrangement import arrange
+from phylojax.likelihood.lengths import LENGTHS
+from phylojax.likelihood.nodes import KnownNodes, NodeStates
+from phylojax.likelihood.partitions import Partition, as_partitions
+from phylojax.likelihood.parts import (
+    Shared,
+    all_parameters,
+    parts_of,
+    with_distinct_names,
+)
 from phylojax.likelihood.root import Root, RootLike
-from phylojax.likelihood.states import model_for
-from phylojax.likelihood.tips import Tips
+from phylojax.likelihood.source import Source
+from phylojax.likelihood.stack import Stack
 from phylojax.models import Model, Parameter
-from phylojax.models.model import require_values
-from phylojax.models.parameters import TreeScale, Values, starting_values
-
-MAX_SHARED_POLYTOMY = 16
-"""With more lineages at one point, the ratio between two states could leave a float's range."""
-
-
-class Branches(NamedTuple):
-    lengths: Any
-    """(side, fork)."""
-    longest: Any
-    scale: TreeScale
-
-
-class _Source(NamedTuple):
-    """The named objects behind the arrays. They stay outside JAX, which would key on them."""
-
-    tree: Tree
-    characters: Characters
-    impossible_because: str | None
+from phylojax.models.dependencies import Declaration
+from phylojax.models.model import require_values, without
+from phylojax.models.parameters import Values, starting_values
+from phylojax.models.regimes import Epochs
 
 
 @jax.tree_util.register_pytree_node_class
@@ -56,128 +51,227 @@ class Likelihood:
 
     Args:
         tree: a `Tree` or an ete3 tree.
-        characters: `Characters`, a dict or a pandas object. Several characters share the model.
-        model: a string such as "ARD+H2", or a model from `phylojax.models`.
+        characters: `Characters`, a dict or a pandas object.
+        model: a string such as "ARD+H2" or "Mkv+G4", a model from `phylojax.models`, or a list of
+            `Partition`s. Characters share the parameters of their model.
         root: "equal", "stationary", "fitzjohn", "estimated", a state, or probabilities by state.
+            By default it is equal, unless the model has a root of its own.
+        dependencies: `Dependency` and `Synchrony` declarations.
+        shared: the parameters that all partitions share, or True for all but their multipliers.
+        fixed: values for parameters that are to be held.
+        free_lengths: make the branch lengths a parameter, "branch_lengths".
+        node_states: states that are known at internal nodes, as in `{("a", "b"): "woody"}`.
         unmatched: what to do with names that only one side has: "error", "prune" or "keep".
         schedule: "narrow" suits a CPU and "wide" a GPU. By default the device decides.
+
+    Attributes:
+        parameters: the free ones.
+        fixed: the values of the others.
     """
+
+    stacks: tuple[Stack, ...]
+    parameters: tuple[Parameter, ...]
+    fixed: dict[str, Any]
 
     def __init__(
         self,
         tree: Any,
         characters: Any,
-        model: str | Model,
-        root: RootLike = "equal",
+        model: str | Model | Sequence[Partition],
+        root: RootLike | None = None,
         *,
+        dependencies: Iterable[Declaration] = (),
+        shared: Shared = False,
+        fixed: Values | None = None,
+        free_lengths: bool = False,
+        node_states: NodeStates | None = None,
         unmatched: str = "error",
         schedule: engine.ScheduleName | None = None,
     ) -> None:
         use_compilation_cache()
-        tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
+        tree, matrix = match(as_tree(tree), as_characters(characters), unmatched)
+        partitions = as_partitions(model)
+        parts, left_out = parts_of(matrix, partitions, root, dependencies)
+        parts = with_distinct_names(parts, len(partitions), shared)
+
+        every, held = all_parameters(parts), dict(fixed or {})
+        require_values(every, held, is_partial=True)
+        if free_lengths:
+            tree, unit = branch_lengths.freed(tree, parts, every, held)
+            held |= unit
         tree.require_lengths()
-        self.model = model_for(characters, model)
-        self.root = Root.of(root, self.model)
-        if duplicates := repeated([parameter.name for parameter in self.parameters]):
-            raise InputError(f"The model and the root both have the parameter {duplicates[0]}.")
+        self.fixed = {name: float(value) for name, value in held.items()}
+        self.parameters, self.scale = without(every, held), branch_lengths.scale_of(tree)
 
-        table, codes = characters.encode(self.model.observed_states)
-        table = table @ self.model.emission.T
-        layout = engine.choose_layout(tree.num_tips, len(table.T), len(codes.T), schedule)
-        self.schedule = engine.build_schedule(tree.parent, tree.lengths, layout)
-        self.branches = _branches(self.schedule, tree.lengths)
-        self.tips = Tips.arrange(table, codes, tree, self.schedule)
-
-        rates = diagnosis.checked_rate_matrix(
-            self.model, starting_values(self.parameters, self.branches.scale)
-        )
-        points = engine.collapse_zero_branches(tree.parent, tree.lengths)
-        lineages = np.bincount(points[tree.parent[:-1][tree.lengths[:-1] > 0]], minlength=1).max()
-        self.per_state = bool(lineages > MAX_SHARED_POLYTOMY or not reachable(rates).all())
-
-        seen = table if characters.num_characters == 1 else table[:1]
-        if self.root.kind == "stationary":
-            diagnosis.require_one_stationary(self.model, rates, seen)
-        impossible_because = diagnosis.conflict_at_no_distance(
-            tree, characters, points, table, codes
-        ) or diagnosis.unreachable_observations(self.model, self.root, rates, seen)
-        if impossible_because:
-            note(impossible_because)
-        self._source: _Source | None = _Source(tree, characters, impossible_because)
-        self.schedule, self.branches, self.tips, self.root = _to_device(self.tree_flatten()[0])
+        known = KnownNodes.of(node_states, tree, matrix) if node_states else None
+        check = diagnosis.Check(tree, parts, starting_values(self.parameters, self.scale) | held)
+        if check.impossible_because:
+            note(check.impossible_because)
+        stacks, by_stack = arrange(parts, check.processes, tree, known, check.is_crowded, schedule)
+        source = Source(tree, matrix, partitions, by_stack, check.impossible_because, left_out)
+        if free_lengths:
+            self.parameters += (branch_lengths.lengths_parameter(tree),)
+        self._source: Source | None = source
+        self.stacks, self._order = _to_device((stacks, source.order))
 
     def __repr__(self) -> str:
-        where = f", {counted(self.tree.num_tips, 'tip')}" if self._source else ""
-        characters = counted(self.tips.num_characters, "character")
-        return f"<Likelihood: {self.model.name}, {self.root.kind} root{where}, {characters}>"
+        if self._source is None:
+            return f"<Likelihood of {counted(len(self.parameters), 'parameter')}, arrays only>"
+        tips = counted(self.tree.num_tips, "tip")
+        characters = counted(self.characters.num_characters, "character")
+        return f"<Likelihood: {self.name}, {self.root_kind} root, {tips}, {characters}>"
 
     def __call__(self, parameters: Values) -> Array:
         """The log-likelihood: -inf if the data are impossible, and NaN if it cannot be computed."""
         return self._evaluate(_total, parameters)
 
     def by_character(self, parameters: Values) -> Array:
-        """Each character's log-likelihood."""
+        """The log-likelihood of each of `character_names`."""
         return self._evaluate(_by_character, parameters)
 
-    def marginals(self, parameters: Values) -> np.ndarray:
-        """(node, state, character): the probability of each full state, given all the tips."""
-        by_row = np.asarray(self._evaluate(_marginals, parameters))
-        node = np.asarray(self.schedule.node)
-        by_node = np.empty((self.tree.num_nodes, *by_row.shape[1:]))
-        by_node[node[node >= 0]] = by_row[node >= 0]
-        return by_node
+    def log_recordable(self, parameters: Values) -> Array:
+        """By character, the log of the probability that conditioning divides by."""
+        return self._evaluate(_log_recordable, parameters)
 
-    def root_weights(self, parameters: Values) -> np.ndarray:
-        """(state, character): the weight that the root gives each state."""
-        return np.asarray(self._evaluate(_root_weights, parameters))
+    def marginals(self, parameters: Values, character: str | None = None) -> np.ndarray:
+        """(node, state): the probability of each of a character's full states, given the data."""
+        return next(self.marginals_of(parameters, [character]))
+
+    def marginals_of(self, parameters: Values, names: Iterable[str | None]) -> Iterator[np.ndarray]:
+        """As `marginals`, for one character after another."""
+        blocks: dict[int, tuple[int, np.ndarray]] = {}
+        for part, _, number, index in map(self.source.place, names):
+            data = self.stacks[number].data
+            block, column = data.locate(index)
+            if blocks.get(number, [None])[0] != block:
+                program = partial(_marginals, stack=number, block=block)
+                blocks[number] = block, np.asarray(self._evaluate(program, parameters))
+            node = np.asarray(data.schedule.node)
+            by_node = np.empty((self.tree.num_nodes, len(part.model.states)))
+            by_node[node[node >= 0]] = blocks[number][1][node >= 0, : by_node.shape[1], column]
+            yield by_node
+
+    def root_weights(self, parameters: Values, character: str | None = None) -> np.ndarray:
+        """The weight that the root gives each of a character's full states."""
+        part, _, stack, index = self.source.place(character)
+        weights = np.asarray(self._evaluate(partial(_root_weights, stack=stack), parameters))
+        return weights[: len(part.model.states), index]
+
+    @property
+    def source(self) -> Source:
+        if self._source is None:
+            raise InputError(
+                "This likelihood holds arrays only, without its tree and characters: it has been "
+                "through a JAX transformation or a with_... method. Use the original."
+            )
+        return self._source
 
     @property
     def tree(self) -> Tree:
-        return self._named().tree
+        return self.source.tree
 
     @property
     def characters(self) -> Characters:
-        """The characters, with their rows in the order of `tree.tip_names`."""
-        return self._named().characters
+        """The characters that count, with their rows in the order of `tree.tip_names`."""
+        return self.source.characters
+
+    @property
+    def character_names(self) -> tuple[str, ...]:
+        """As `characters.names`, except that those modelled together are one, like "x + y"."""
+        return self.source.names
+
+    @property
+    def name(self) -> str:
+        """The model's, or each partition's with its model's."""
+        named = [(each.name, each.model_name) for each in self.source.partitions]
+        return named[0][1] if len(named) == 1 else "; ".join(map(": ".join, named))
+
+    @property
+    def model(self) -> Model:
+        """The model, if all the characters have the same. See `model_of`."""
+        return self.source.part_of(None).model
+
+    def model_of(self, character: str) -> Model:
+        return self.source.part_of(character).model
+
+    @property
+    def root(self) -> Root:
+        return self.source.part_of(None).root
+
+    @property
+    def root_kind(self) -> str:
+        return " or ".join(dict.fromkeys(part.root.kind for part in self.source.parts))
 
     @property
     def impossible_because(self) -> str | None:
         """Why no parameter values can explain the data, where that is plain without a search."""
-        return self._named().impossible_because
+        return self.source.impossible_because
 
     @property
-    def scale(self) -> TreeScale:
-        return TreeScale(*map(float, self.branches.scale))
+    def has_free_lengths(self) -> bool:
+        return bool(self.parameters) and self.parameters[-1].name == LENGTHS
 
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return self.model.parameters + self.root.parameters
+    def count_parameters(self) -> int:
+        """The free numbers, with as many branch lengths as the data can tell apart."""
+        if not self.has_free_lengths:
+            return len(self.parameters)
+        values, at_root = self.starting_values() | self.fixed, []
+        for part in self.source.parts:
+            process = part.model.process(part.binding.own(values))
+            at_root.append(
+                (process, np.asarray(part.root.priors(part.binding.own(values), process)))
+            )
+        return len(self.parameters) - 1 + branch_lengths.count_free_lengths(self.tree, at_root)
+
+    def starting_values(self) -> dict[str, Any]:
+        """As `initial_parameters`, in NumPy."""
+        lengths = {LENGTHS: self.tree.lengths[:-1]} if self.has_free_lengths else {}
+        return starting_values(self.parameters, self.scale) | lengths
 
     def initial_parameters(self) -> dict[str, Array]:
         """Values to start from, on the natural scale. They suit the tree's time unit."""
-        values = starting_values(self.parameters, self.scale)
-        return jax.device_put({name: np.float64(value) for name, value in values.items()})
+        return jax.device_put({name: np.float64(v) for name, v in self.starting_values().items()})
 
     def with_lengths(self, lengths: ArrayLike) -> Self:
         """The likelihood with other branch lengths, which may be traced: one for each of the
         tree's nodes, like `tree.lengths`. Use it as a function; to fit, change the tree."""
-        lengths = namespace(lengths).asarray(lengths, dtype=float)
+        array = namespace(lengths).asarray(lengths, dtype=float)
         if self._source:
-            _require_shape("lengths", lengths, (self.tree.num_nodes,))
-        branches = _branches(self.schedule, lengths)._replace(scale=self.branches.scale)
-        return self._with(branches=branches, _source=None)
+            _require_shape("lengths", array, (self.tree.num_nodes,))
+        regimes = [binding.model.regimes for stack in self.stacks for binding in stack.bindings]
+        if self.has_free_lengths or any(isinstance(each, Epochs) for each in regimes):
+            raise InputError("Lengths cannot be replaced if they are free, or if there are epochs.")
+        return self.with_stacks(stack.with_lengths(array[:-1]) for stack in self.stacks)
 
     def with_tip_probabilities(self, probabilities: ArrayLike) -> Self:
         """The likelihood of one character with other tip likelihoods, which may be traced: a row
         for each of `tree.tip_names` and a column for each of `model.observed_states`."""
-        tree, observed = self.tree, jnp.asarray(probabilities, dtype=float)
+        tree, observed, (stack, *_) = (
+            self.tree,
+            jnp.asarray(probabilities, dtype=float),
+            self.stacks,
+        )
+        if len(self.character_names) > 1 or stack.data.tables is not None:
+            raise InputError("Tip probabilities can be replaced for one character, without +E.")
         _require_shape("probabilities", observed, (tree.num_tips, len(self.model.observed_states)))
-        if self.tips.num_characters > 1:
-            raise InputError("Tip probabilities can be replaced for one character only.")
-        observed = jnp.where(observed >= 0, observed, jnp.nan)
-        table = jnp.pad(observed @ self.model.emission.T, ((1, 0), (0, 0)), constant_values=1)
-        codes = np.arange(1, tree.num_tips + 1)[:, None]
-        return self._with(tips=Tips.arrange(table, codes, tree, self.schedule), _source=None)
+        by_tip = jnp.where(observed >= 0, observed, jnp.nan) @ self.model.emission.T
+        by_node = jnp.zeros((tree.num_nodes, by_tip.shape[1])).at[tree.tips].set(by_tip)
+        return self.with_stacks([replace(stack, data=stack.data.with_lone_pattern(by_node))])
+
+    def with_stacks(self, stacks: Iterable[Stack]) -> Self:
+        new = copy(self)
+        new.stacks, new._source = tuple(stacks), None
+        return new
+
+    def tree_flatten(self) -> tuple[tuple, tuple]:
+        return (self.stacks, self.fixed, self.scale, self._order), self.parameters
+
+    @classmethod
+    def tree_unflatten(cls, parameters: tuple, arrays: tuple) -> Self:
+        new = cls.__new__(cls)
+        new.stacks, new.fixed, new.scale, new._order = arrays
+        new.parameters, new._source = parameters, None
+        return new
 
     def _evaluate(self, program: Callable[["Likelihood", Values], Array], values: Values) -> Array:
         """Run one of this module's programs. Outside tracing, a NaN is explained or mended."""
@@ -192,42 +286,25 @@ class Likelihood:
         if isinstance(result, jax.core.Tracer) or not np.isnan(np.asarray(result)).any():
             return result
         require_values(self.parameters, values)
-        rates = diagnosis.checked_rate_matrix(self.model, values)
-        if self.root.kind == "stationary":
-            diagnosis.require_one_stationary(self.model, rates, None)
-        return program(self._with(per_state=True), dict(values))
+        for stack in self.stacks:
+            for binding, root in zip(stack.bindings, stack.roots, strict=True):
+                diagnosis.checked_process(
+                    binding.model, root, binding.own({**values, **self.fixed})
+                )
+        careful = self.with_stacks(stack.with_exponent_per_state() for stack in self.stacks)
+        return program(careful, dict(values))
 
-    def tree_flatten(self) -> tuple[tuple, tuple]:
-        return (self.schedule, self.branches, self.tips, self.root), (self.model, self.per_state)
+    def _at(self, values: Values) -> tuple[tuple[Stack, ...], Values]:
+        """The stacks with their lengths, and the values of all their parameters."""
+        stacks = self.stacks
+        if self.has_free_lengths:
+            stacks = tuple(stack.with_lengths(jnp.asarray(values[LENGTHS])) for stack in stacks)
+        return stacks, {**values, **self.fixed}
 
-    @classmethod
-    def tree_unflatten(cls, static: tuple, arrays: tuple) -> Self:
-        new = cls.__new__(cls)
-        new.schedule, new.branches, new.tips, new.root = arrays
-        (new.model, new.per_state), new._source = static, None
-        return new
-
-    def _with(self, **changes: Any) -> Self:
-        new = copy(self)
-        vars(new).update(changes)
-        return new
-
-    def _named(self) -> _Source:
-        if self._source is None:
-            raise InputError(
-                "This likelihood holds arrays only, without its tree and characters: it has been "
-                "through a JAX transformation or a with_... method. Use the original."
-            )
-        return self._source
-
-    def _over_blocks(self, values: Values, function: Callable) -> Array:
-        """Apply `function(problem, root weights as a function)` to each block of characters."""
-        rates = jnp.asarray(self.model.rate_matrix(values))
-        schedule, (lengths, longest, _) = self.schedule, self.branches
-        crossing = engine.markov_crossing(rates, longest, schedule.layout, self.per_state)
-        problem = partial(engine.Problem, schedule, crossing, engine.ProductJoin(), lengths)
-        weights = partial(self.root.weights, values, rates)
-        return self.tips.map(lambda tips: function(problem(tips, self.per_state), weights))
+    def _in_order(self, method: Callable[[Stack, Values], Array], values: Values) -> Array:
+        stacks, values = self._at(values)
+        results = jnp.concatenate([method(stack, values) for stack in stacks])
+        return results if self._order is None else results[self._order]
 
 
 @jax.jit
@@ -238,45 +315,30 @@ def _to_device(arrays: tuple) -> tuple:
 
 @jax.jit
 def _total(likelihood: Likelihood, values: Values) -> Array:
-    return _by_character(likelihood, values).sum()
+    (first, *others), values = likelihood._at(values)
+    return sum((stack.total(values) for stack in others), first.total(values))
 
 
 @jax.jit
 def _by_character(likelihood: Likelihood, values: Values) -> Array:
-    def on_block(problem: engine.Problem, weights: Callable) -> Array:
-        at_root = engine.prune(problem)
-        return at_root.log_sum(weights(at_root))
-
-    return likelihood._over_blocks(values, on_block)
+    return likelihood._in_order(Stack.by_character, values)
 
 
 @jax.jit
-def _marginals(likelihood: Likelihood, values: Values) -> Array:
-    def on_block(problem: engine.Problem, weights: Callable) -> Array:
-        return engine.marginals(
-            problem, lambda at_root: at_root.log_sum(lax.stop_gradient(weights(at_root))).sum()
-        )
-
-    return likelihood._over_blocks(values, on_block)
+def _log_recordable(likelihood: Likelihood, values: Values) -> Array:
+    return likelihood._in_order(Stack.log_recordable, values)
 
 
-@jax.jit
-def _root_weights(likelihood: Likelihood, values: Values) -> Array:
-    def on_block(problem: engine.Problem, weights: Callable) -> Array:
-        return jnp.broadcast_to(weights(engine.prune(problem)), problem.tips.shape[1:])
-
-    return likelihood._over_blocks(values, on_block)
+@partial(jax.jit, static_argnames="stack")
+def _marginals(likelihood: Likelihood, values: Values, stack: int, block: int) -> Array:
+    stacks, values = likelihood._at(values)
+    return stacks[stack].marginals(values, block)
 
 
-def _branches(schedule: engine.Schedule, lengths: Any) -> Branches:
-    xp, arranged = namespace(schedule, lengths), schedule.by_branch(lengths)
-    total, count = arranged.sum(), (arranged > 0).sum()
-    scale = TreeScale(
-        xp.where(count, total, 1.0), xp.where(count, total / xp.maximum(count, 1), 1.0)
-    )
-    # JAX would clamp the indices of too short an array without a word.
-    is_valid = (arranged >= 0).all() & (schedule.node.max() + 1 == len(lengths))
-    return Branches(arranged, xp.where(is_valid, arranged.max(), xp.nan), scale)
+@partial(jax.jit, static_argnames="stack")
+def _root_weights(likelihood: Likelihood, values: Values, stack: int) -> Array:
+    stacks, values = likelihood._at(values)
+    return stacks[stack].root_weights(values)
 
 
 def _require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:

@@ -7,16 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from phylojax.arrays import namespace
 from phylojax.data.cells import state_name
 from phylojax.data.names import listing, quoted
-from phylojax.engine import Scaled
 from phylojax.errors import InputError
 from phylojax.likelihood.chains import stationary_distribution
 from phylojax.models import Model, Parameter
-from phylojax.models.parameters import Share, Values
+from phylojax.models.model import MAX_DENSE_STATES, Process
+from phylojax.models.parameters import Values, distribution, shares
 
 RootLike = str | int | Mapping[Any, float]
 """One of `KINDS`, the name of a state, or probabilities by state."""
@@ -34,7 +32,13 @@ class Root:
     """The probabilities of an equal or given root. For other kinds they are equal, and unused."""
 
     @classmethod
-    def of(cls, root: RootLike, model: Model) -> "Root":
+    def of(cls, root: RootLike | None, model: Model) -> "Root":
+        """None is the model's own root."""
+        root = model.root if root is None else root
+        if str(root).lower() != model.root and not model.emission.any(1).all():
+            raise InputError(f"{model.name} has a root of its own, and takes no other.")
+        if str(root).lower() == "stationary" and len(model.states) > MAX_DENSE_STATES:
+            raise InputError(f"A stationary root is for up to {MAX_DENSE_STATES} states.")
         if isinstance(root, str) and root.lower() in KINDS:
             return cls(
                 root.lower(), model.states, np.full(len(model.states), 1 / len(model.states))
@@ -49,10 +53,7 @@ class Root:
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """An estimated root has the probability of each state but the first."""
-        if self.kind != "estimated":
-            return ()
-        domain = Share("root", len(self.states))
-        return tuple(Parameter(f"root:{state}", domain) for state in self.states[1:])
+        return shares("root", self.states) if self.kind == "estimated" else ()
 
     def describe(self) -> str | dict[str, float]:
         """What `Root.of` would need to make this root again."""
@@ -60,32 +61,24 @@ class Root:
             return self.kind
         return dict(zip(self.states, np.asarray(self.given).tolist(), strict=True))
 
-    def prior(self, values: Values, rate_matrix: Any) -> Any:
-        """The probability of each state. FitzJohn's root has none, as it depends on the data."""
-        if self.kind == "stationary":
-            return stationary_distribution(rate_matrix)
-        if self.kind == "estimated":
-            xp = namespace(values)
-            others = xp.asarray([values[parameter.name] for parameter in self.parameters])
-            first = 1 - others.sum(keepdims=True)
-            # Shares that add up to 1 may pass it by rounding. Any more is an error.
-            first = xp.where(first >= 0, first, xp.where(first > -1e-12, 0.0, xp.nan))
-            return xp.concatenate([first, others])
-        return self.given
-
-    def weights(self, values: Values, rate_matrix: Array, at_root: Scaled) -> Array:
-        """(state, character): what the likelihood in each state at the root is multiplied by."""
-        if self.kind == "fitzjohn":
-            return at_root.proportions()
-        return jnp.asarray(self.prior(values, rate_matrix))[:, None]
+    def priors(self, values: Values, process: Process) -> Any:
+        """(component, state). FitzJohn's root has none, as it depends on the data."""
+        if self.kind != "stationary":
+            return self._chosen(values) * np.ones((len(process.weights), 1))
+        if process.stationary is not None:
+            return process.stationary
+        return jax.vmap(stationary_distribution)(jnp.asarray(process.rate_matrices)[:, 0])
 
     def relabelled(self, values: Values, old_states: tuple[int, ...]) -> dict[str, Any] | None:
         """This root's parameters once states have swapped parts; None if it tells them apart."""
-        prior = np.asarray(self.prior(values, None) if self.parameters else self.given)
+        prior = np.asarray(self._chosen(values))
         moved = prior[list(old_states)]
         if self.kind == "given" and (moved != prior).any():
             return None
         return {parameter.name: moved[i + 1] for i, parameter in enumerate(self.parameters)}
+
+    def _chosen(self, values: Values) -> Any:
+        return distribution("root", self.states, values) if self.parameters else self.given
 
 
 def _given_probabilities(by_state: Mapping[Any, float], model: Model) -> np.ndarray:

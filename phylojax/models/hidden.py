@@ -3,7 +3,7 @@
 The observed state varies fastest, and state and class never change together.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import permutations
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ import numpy as np
 from phylojax.arrays import namespace
 from phylojax.errors import InputError
 from phylojax.models.mk import from_index
-from phylojax.models.model import Model, Relabelling, require_state_count
+from phylojax.models.model import MAX_DENSE_STATES, Model, Relabelling, require_state_count
 from phylojax.models.parameters import Values
 
 Form = Literal["corhmm", "beaulieu"]
@@ -79,11 +79,12 @@ def hidden_rates(base: Model, num_classes: int, form: Form = "corhmm") -> Model:
         raise InputError(f"There must be at least one rate class, not {num_classes}.")
     if num_classes == 1:
         return base
-    require_state_count(num_classes * len(base.states))
+    base.require_chain("hidden classes")
+    require_state_count(num_classes * len(base.states), MAX_DENSE_STATES)
     classes = [f"R{number}" for number in range(1, num_classes + 1)]
     states = tuple(f"{state}_{label}" for label in classes for state in base.states)
     switching = from_index(_switch_labels(base, num_classes, form), states)
-    within = (replace(p, name=f"{label}:{p.name}") for label in classes for p in base.parameters)
+    within = (p.within(f"{label}:") for label in classes for p in base.parameters)
     return HiddenRates(
         f"{base.name}+{'H' if form == 'corhmm' else 'HB'}{num_classes}",
         states,
@@ -93,17 +94,27 @@ def hidden_rates(base: Model, num_classes: int, form: Form = "corhmm") -> Model:
         tuple(f"{label}:" for label in classes),
         switching,
         form,
+        traits=base.traits,
+        root=base.root,
     )
 
 
 def covarion(base: Model) -> Model:
     """`base` while switched on, and no change while off (Tuffley & Steel 1998)."""
+    base.require_chain("a covarion")
     states = tuple(f"{state}_{label}" for label in ("off", "on") for state in base.states)
     index = np.kron([[0, 1], [2, 0]], np.eye(len(base.states), dtype=int))
     switching = from_index(np.array(["", "off->on", "on->off"])[index].tolist(), states)
-    parameters = (*base.parameters, *switching.parameters)
     return ClassModel(
-        f"{base.name}+COV", states, base.emits * 2, parameters, base, (None, ""), switching
+        f"{base.name}+COV",
+        states,
+        base.emits * 2,
+        (*base.parameters, *switching.parameters),
+        base,
+        (None, ""),
+        switching,
+        traits=base.traits,
+        root=base.root,
     )
 
 

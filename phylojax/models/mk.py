@@ -10,7 +10,15 @@ from jax.typing import ArrayLike
 from phylojax.arrays import namespace
 from phylojax.data.cells import state_name
 from phylojax.errors import InputError
-from phylojax.models.model import Model, States, state_names
+from phylojax.models.closed_forms import jumps_to_frequencies
+from phylojax.models.model import (
+    MAX_DENSE_STATES,
+    ClosedForm,
+    Model,
+    States,
+    require_state_count,
+    state_names,
+)
 from phylojax.models.parameters import Parameter, Values
 
 Sharing = Literal["ER", "SYM", "ARD"]
@@ -25,6 +33,15 @@ class IndexModel(Model):
     def rates(self, values: Values) -> Any:
         rates = [0.0, *(values[name] for name in self.parameter_names)]
         return namespace(rates).asarray(rates, dtype=float)[np.array(self.index)]
+
+    @property
+    def is_symmetric(self) -> bool:
+        changes = np.array(self.index)[~np.eye(len(self.states), dtype=bool)]
+        return self.emits == self.states and bool((changes == 1).all())
+
+    @property
+    def closed_form(self) -> ClosedForm | None:
+        return jumps_to_frequencies if len(self.states) == 2 or self.is_symmetric else None
 
 
 def equal_rates(states: States) -> Model:
@@ -135,6 +152,7 @@ def _mk(
     if sharing not in ("ER", "SYM", "ARD"):
         raise InputError(f'`rates` must be "ER", "SYM" or "ARD", not {sharing!r}.')
     names = state_names(states)
+    require_state_count(len(names), MAX_DENSE_STATES)
 
     def label(i: int, j: int) -> str:
         if sharing == "SYM":

@@ -1,25 +1,53 @@
 """What every model is: named states, named parameters, and a pure function to the rates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from phylojax.arrays import namespace
 from phylojax.data.cells import state_name
 from phylojax.data.names import listing, quoted, repeated, suggestion
+from phylojax.engine import Join, ProductJoin
 from phylojax.errors import InputError
-from phylojax.models.parameters import Parameter, Values
+from phylojax.models.parameters import Parameter, Share, Values
 
-MAX_STATES = 256
+if TYPE_CHECKING:
+    from phylojax.models.conditioning import Conditioning
+    from phylojax.models.regimes import Regimes
+
+MAX_STATES = 2048
+MAX_DENSE_STATES = 256
+"""Beyond this, Q is never exponentiated, and only its changes that can happen are visited."""
+JOINER = "|"
+"""What stands between the traits' states in the name of a combined state."""
 
 States = int | Iterable[Any]
 """The names of the states in order, or their number, which names them 0, 1, ..."""
 
 Relabelling = tuple[dict[str, Any], tuple[int, ...]]
 """New parameter values, and for each state the old state whose part it now plays."""
+
+ClosedForm = Callable[[Any, Any], Any]
+"""From one rate matrix and any array of lengths, the transition matrix of each."""
+
+
+class Process(NamedTuple):
+    """A model at given parameter values. Each character follows one component at one speed."""
+
+    rate_matrices: Any
+    """(component, regime, from, to). The root lies in the first regime."""
+    speeds: Any
+    weights: Any
+    """(component, speed)."""
+    stationary: Any = None
+    """(component, state) in the first regime, if it is known without solving for it."""
+    recorded_as: Any = None
+    """(state, observed state): probabilities, if tips can be recorded wrongly."""
+    expected_count: Any = None
+    """If the number of characters is itself data: its mean, unrecordable ones included."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,12 +57,22 @@ class Model(ABC):
     Attributes:
         states: the full state space, hidden states included.
         emits: what each state looks like in the data.
+        traits: the names of the characters that it describes together, if it names any. Each of
+            `emits` then has a part for each, between bars; "-" is inapplicable.
+        root: the root that it has unless another is asked for.
+        conditioning: which patterns could have been recorded, if not all.
+        regimes: where on the tree each regime holds, if there are several.
     """
 
     name: str
     states: tuple[str, ...]
     emits: tuple[str, ...]
     parameters: tuple[Parameter, ...]
+    _: KW_ONLY
+    traits: tuple[str, ...] = ()
+    root: str = "equal"
+    conditioning: "Conditioning | None" = None
+    regimes: "Regimes | None" = None
 
     def __post_init__(self) -> None:
         if len(self.emits) != len(self.states):
@@ -53,10 +91,42 @@ class Model(ABC):
 
     def rate_matrix(self, values: Values) -> Any:
         """Q, whose rows sum to zero."""
-        rates = self.rates(values)
-        xp, is_diagonal = namespace(rates), np.eye(len(self.states), dtype=bool)
-        rates = xp.where(is_diagonal, 0.0, rates)
-        return xp.where(is_diagonal, -rates.sum(1, keepdims=True), rates)
+        return with_diagonal(self.rates(values))
+
+    def process(self, values: Values) -> Process:
+        """Everything numerical that a likelihood needs."""
+        return Process(self.rate_matrix(values)[None, None], np.ones(1), np.ones((1, 1)))
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether `rate_matrix` says all there is to say."""
+        return self.conditioning is None
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the states can be permuted at will, at all parameter values."""
+        return False
+
+    @property
+    def closed_form(self) -> ClosedForm | None:
+        return None
+
+    @property
+    def join(self) -> Join:
+        """How two daughter lineages take their states from their parent."""
+        return ProductJoin()
+
+    @property
+    def chain_parameters(self) -> tuple[Parameter, ...]:
+        """The parameters of the rate matrices, as against those of speeds and of tip error."""
+        return self.parameters
+
+    def require_chain(self, purpose: str) -> None:
+        if not self.is_chain:
+            raise InputError(
+                f"{self.name} is more than a rate matrix, so it cannot be used for {purpose}. "
+                "Build the chain first, and then add rate variation, conditioning and the like."
+            )
 
     def slow_to_fast(self, values: Values) -> Relabelling:
         """The same process with its interchangeable hidden classes in order of speed."""
@@ -73,15 +143,18 @@ class Model(ABC):
     @property
     def emission(self) -> np.ndarray:
         """(state, observed state): 1 where the one looks like the other."""
-        return np.equal.outer(self.emits, self.observed_states).astype(float)
+        return indicator(self.emits)
+
+    def looks(self, trait: int) -> tuple[str, ...]:
+        """What each state looks like in the column of one of the traits."""
+        return tuple(look.split(JOINER)[trait] for look in self.emits)
 
     def named(self, name: str) -> Self:
         return replace(self, name=name)
 
     def fix(self, values: Mapping[str, float]) -> "Model":
         """This model with the named parameters held at the given values."""
-        for parameter in self._find(values):
-            require_in_domain(parameter, values[parameter.name])
+        require_values(self.parameters, values, is_partial=True)
         fixed = tuple((name, float(value)) for name, value in values.items())
         return self._constrained(", ".join(f"{name}={value:g}" for name, value in fixed), fixed)
 
@@ -92,8 +165,8 @@ class Model(ABC):
         return self._constrained("=".join(names), tuple((name, names[0]) for name in names[1:]))
 
     def _constrained(self, label: str, rules: tuple[tuple[str, float | str], ...]) -> "Model":
-        free = tuple(p for p in self.parameters if p.name not in dict(rules))
-        return Constrained(f"{self.name}[{label}]", self.states, self.emits, free, self, rules)
+        free = without(self.parameters, dict(rules))
+        return Constrained.of(self, name=f"{self.name}[{label}]", parameters=free, rules=rules)
 
     def _find(self, names: Iterable[str]) -> Iterator[Parameter]:
         for name in names:
@@ -103,14 +176,107 @@ class Model(ABC):
 
 
 @dataclass(frozen=True, repr=False)
-class Constrained(Model):
+class Derived(Model):
+    """A model that is another, but for what it overrides."""
+
     base: Model
+
+    @classmethod
+    def of(cls, base: Model, **changes: Any) -> Self:
+        inherited = {field.name: getattr(base, field.name) for field in fields(Model)}
+        return cls(**inherited | changes, base=base)
+
+    def base_values(self, values: Values) -> Values:
+        return values
+
+    def rates(self, values: Values) -> Any:
+        return self.base.rates(self.base_values(values))
+
+    def process(self, values: Values) -> Process:
+        return self.base.process(self.base_values(values))
+
+    @property
+    def is_chain(self) -> bool:
+        return self.conditioning is None and self.base.is_chain
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.base.is_symmetric
+
+    @property
+    def closed_form(self) -> ClosedForm | None:
+        return self.base.closed_form
+
+    @property
+    def join(self) -> Join:
+        return self.base.join
+
+    @property
+    def emission(self) -> np.ndarray:
+        return self.base.emission if self.emits == self.base.emits else super().emission
+
+    @property
+    def chain_parameters(self) -> tuple[Parameter, ...]:
+        others = set(self.base.parameters).difference(self.base.chain_parameters)
+        return tuple(parameter for parameter in self.parameters if parameter not in others)
+
+
+@dataclass(frozen=True, repr=False)
+class Constrained(Derived):
     rules: tuple[tuple[str, float | str], ...]
     """Parameters of the base, each with its value or the name of the one that it copies."""
 
-    def rates(self, values: Values) -> Any:
+    def base_values(self, values: Values) -> Values:
         derived = {name: values[to] if isinstance(to, str) else to for name, to in self.rules}
-        return self.base.rates({**values, **derived})
+        return {**values, **derived}
+
+
+@dataclass(frozen=True, repr=False)
+class Extended(Derived):
+    """A model with a part added that its rate matrix does not show."""
+
+    added: tuple[Parameter, ...]
+
+    @classmethod
+    def adding(cls, base: Model, label: str, *added: Parameter, **more: Any) -> Model:
+        name, parameters = f"{base.name}+{label}", base.parameters + added
+        return cls.of(base, name=name, parameters=parameters, added=added, **more)
+
+    @property
+    def is_chain(self) -> bool:
+        return False
+
+    @property
+    def chain_parameters(self) -> tuple[Parameter, ...]:
+        return self.base.chain_parameters
+
+    def slow_to_fast(self, values: Values) -> Relabelling:
+        return self.base.slow_to_fast(values)
+
+
+def with_diagonal(rates: Any) -> Any:
+    """The rates, with a diagonal that makes each row sum to zero."""
+    xp = namespace(rates)
+    is_diagonal = xp.eye(len(rates), dtype=bool)
+    rates = xp.where(is_diagonal, 0.0, rates)
+    return xp.where(is_diagonal, -rates.sum(1, keepdims=True), rates)
+
+
+def indicator(labels: tuple[str, ...]) -> np.ndarray:
+    """(label, distinct label): 1 where they are the same."""
+    position = {label: index for index, label in enumerate(dict.fromkeys(labels))}
+    return np.eye(len(position))[[position[label] for label in labels]]
+
+
+def without(parameters: tuple[Parameter, ...], names: Collection[str]) -> tuple[Parameter, ...]:
+    """The parameters that stay free when the named ones do not."""
+    free = tuple(parameter for parameter in parameters if parameter.name not in names)
+    wholes = {p.domain for p in parameters if p.name in names and isinstance(p.domain, Share)}
+    if others := [parameter.name for parameter in free if parameter.domain in wholes]:
+        raise InputError(
+            f"Shares of one whole are fixed all together, so give {listing(others)} values too."
+        )
+    return free
 
 
 def state_names(states: States) -> tuple[str, ...]:
@@ -120,34 +286,43 @@ def state_names(states: States) -> tuple[str, ...]:
     return names or tuple(map(str, range(count or 0)))
 
 
-def require_state_count(count: int) -> None:
-    if not 2 <= count <= MAX_STATES:
+def require_state_count(count: int, most: int = MAX_STATES) -> None:
+    if not 2 <= count <= most:
         raise InputError(
-            f"A model needs from 2 to {MAX_STATES} states, hidden ones included, not {count}."
+            f"The model needs from 2 to {most:,} states, hidden ones included, not {count:,}."
         )
 
 
 def require_in_domain(parameter: Parameter, value: Any) -> None:
-    is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
-    if not is_number or not parameter.domain.contains(value):
+    shape, array = () if parameter.size is None else (parameter.size,), np.asarray(value)
+    is_number = array.shape == shape and array.dtype.kind in "biuf"
+    if not is_number or not parameter.domain.contains(array):
         low, high = parameter.domain.limits
+        numbers = f"{parameter.size:,} finite numbers" if shape else "one finite number"
         raise InputError(
-            f"{quoted(parameter.name)} must be one finite number from {low:g} to {high:g}, "
+            f"{quoted(parameter.name)} must be {numbers} from {low:g} to {high:g}, "
             f"not {value if is_number else repr(value)}."
         )
 
 
-def require_values(parameters: tuple[Parameter, ...], values: Values) -> None:
+def require_values(
+    parameters: tuple[Parameter, ...], values: Values, is_partial: bool = False
+) -> None:
     """Refuse values that are not, name for name, in the domains of these parameters."""
     names = tuple(parameter.name for parameter in parameters)
     if not hasattr(values, "keys"):
         raise InputError(f"Give the parameters as a dict, with the names {listing(names, 30)}.")
     for name in set(values.keys()).difference(names):
         raise unknown_parameter(name, names)
-    if missing := [name for name in names if name not in values]:
+    if not is_partial and (missing := [name for name in names if name not in values]):
         raise InputError(f"There is no value for {listing(missing)}.")
-    for parameter in parameters:
+    totals: dict[Share, float] = {}
+    for parameter in (parameter for parameter in parameters if parameter.name in values):
         require_in_domain(parameter, values[parameter.name])
+        if isinstance(domain := parameter.domain, Share):
+            totals[domain] = totals.get(domain, 0) + float(values[parameter.name])
+            if totals[domain] > 1 + 1e-12:
+                raise InputError(f"The shares of {quoted(domain.whole)} add up to more than 1.")
 
 
 def unknown_parameter(name: str, known: tuple[str, ...]) -> InputError:

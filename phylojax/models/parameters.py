@@ -8,7 +8,7 @@ and a parameter that has touched a limit can leave it again.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ class Positive(Domain):
         return 1.0
 
     def contains(self, value: Any) -> bool:
-        return bool(0 <= value < np.inf)
+        return bool(np.all((value >= 0) & (value < np.inf)))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -140,33 +140,49 @@ class Rate(Positive):
 
 
 @dataclass(frozen=True)
+class Length(Positive):
+    """A branch length. Short ones are searched by their square roots, on which scale the data say
+    about as much of one as of another."""
+
+    def knees(self, scale: TreeScale) -> tuple[Any, Any]:
+        return 3 * scale.mean_length, 300 * scale.mean_length
+
+    def typical(self, scale: TreeScale) -> Any:
+        return scale.mean_length
+
+
+@dataclass(frozen=True)
 class Probability(Domain):
-    """A number from 0 to 1."""
+    """A number from 0 to 1, or to `highest`."""
+
+    highest: float = field(default=1.0, kw_only=True)
 
     def value(self, coordinate: Any, scale: TreeScale) -> Any:
-        return _MARGIN + (1 - 2 * _MARGIN) * namespace(coordinate).sin(coordinate) ** 2
+        share = _MARGIN + (1 - 2 * _MARGIN) * namespace(coordinate).sin(coordinate) ** 2
+        return self.highest * share
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
-        return np.arcsin(np.sqrt(np.clip((value - _MARGIN) / (1 - 2 * _MARGIN), 0, 1)))
+        share = (value / self.highest - _MARGIN) / (1 - 2 * _MARGIN)
+        return np.arcsin(np.sqrt(np.clip(share, 0, 1)))
 
     def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
         return 0.0, math.pi / 2
 
     def typical(self, scale: TreeScale) -> Any:
-        return 0.5
+        return self.highest / 2
 
     def contains(self, value: Any) -> bool:
-        return bool(0 <= value <= 1)
+        return bool(np.all((value >= 0) & (value <= self.highest)))
 
     @property
     def limits(self) -> tuple[float, float]:
-        return 0.0, 1.0
+        return 0.0, self.highest
 
     def link(self, value: Any) -> Any:
-        return np.log(value) - np.log1p(-value)
+        return np.log(value) - np.log(self.highest - value)
 
     def unlink(self, linked: Any) -> Any:
-        return (1 + np.tanh(linked / 2)) / 2
+        return self.highest * (1 + np.tanh(linked / 2)) / 2
 
 
 _MARGIN = 1e-12
@@ -209,7 +225,7 @@ class Real(Domain):
         return 0.0
 
     def contains(self, value: Any) -> bool:
-        return bool(np.isfinite(value))
+        return bool(np.isfinite(value).all())
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -228,6 +244,31 @@ class Parameter:
     domain: Domain = Rate()
     initial: float | None = None
     """Where a fit starts; by default, the domain's typical value."""
+    size: int | None = field(default=None, kw_only=True)
+    """The length of a parameter that is a vector."""
+
+    def within(self, prefix: str, suffix: str = "") -> "Parameter":
+        """A separate copy, under a longer name."""
+        domain = self.domain
+        if isinstance(domain, Share):
+            domain = replace(domain, whole=prefix + domain.whole + suffix)
+        return replace(self, name=prefix + self.name + suffix, domain=domain)
+
+
+def shares(whole: str, parts: tuple[str, ...]) -> tuple[Parameter, ...]:
+    """The parameters of a distribution over named parts. The first part has the rest."""
+    domain = Share(whole, len(parts))
+    return tuple(Parameter(f"{whole}:{part}", domain) for part in parts[1:])
+
+
+def distribution(whole: str, parts: tuple[str, ...], values: Values) -> Any:
+    """The probabilities of all the parts, from the values of their `shares`."""
+    others = [values[f"{whole}:{part}"] for part in parts[1:]]
+    xp = namespace(others)
+    first = 1 - xp.asarray(others).sum(keepdims=True)
+    # Shares that add up to 1 may pass it by rounding. Any more is an error.
+    first = xp.where(first >= 0, first, xp.where(first > -1e-12, 0.0, xp.nan))
+    return xp.concatenate([first, xp.asarray(others)])
 
 
 def starting_values(parameters: Iterable[Parameter], scale: TreeScale) -> dict[str, float]:

@@ -1,20 +1,28 @@
-"""Model strings, such as "ARD+H2"."""
+"""Model strings, such as "ARD+H2" and "Mkv+G4"."""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Literal
 
 from phylojax.data.names import listing, note, quoted, suggestion
 from phylojax.errors import InputError
-from phylojax.models import mk
+from phylojax.models import mk, normalised, variation
+from phylojax.models.conditioning import LABELS, conditioned
+from phylojax.models.dollo import stochastic_dollo
 from phylojax.models.hidden import covarion, hidden_rates
 from phylojax.models.model import Model, States, require_state_count, state_names
+from phylojax.models.recording import tip_error
 
+Form = Literal["independent", "switch", "embedded", "general"]
+"""How characters that are modelled together affect one another."""
+
+FORMS: dict[str, Form] = {"IND": "independent", "SW": "switch", "ED": "embedded", "DEP": "general"}
 _STRUCTURES = {"ORDERED": mk.ordered, "IRREVERSIBLE": mk.irreversible, "PRECURSOR": mk.precursor}
-_BASES: dict[str, Callable[[States], Model]] = {
+_TRAIT_BASES: dict[str, Callable[[States], Model]] = {
     "ER": mk.equal_rates,
-    "MK": mk.equal_rates,
     "SYM": mk.symmetric,
     "ARD": mk.all_rates_different,
     **_STRUCTURES,
@@ -24,32 +32,146 @@ _BASES: dict[str, Callable[[States], Model]] = {
         for sharing in ("ER", "SYM", "ARD")
     },
 }
+_ORDERABLE_BASES: dict[str, Callable[[States, bool], Model]] = {
+    "MK": normalised.equal_steps,
+    "F81": normalised.f81,
+    "DIRECTIONAL": normalised.directional,
+}
+_BASES: dict[str, Callable[..., Model]] = {
+    **_TRAIT_BASES,
+    **_ORDERABLE_BASES,
+    "JC": normalised.jukes_cantor,
+    "HKY": normalised.hky,
+    "GTR": normalised.gtr,
+    "DOLLO": stochastic_dollo,
+}
+_ALIASES = {
+    "MKV": "MK+V",
+    "JC69": "JC",
+    "HKY85": "HKY",
+    "SMM-GEN": "ARD+DEP",
+    **{f"SMM-{form}": f"ARD+{form}" for form in ("IND", "SW", "ED")},
+    **{f"MK-SMM-{form}": f"MK+V+{form}" for form in ("IND", "SW", "ED")},
+}
+_CONDITIONS = {label: kind for kind, label in LABELS.items()} | {"ASC": "variable"}
+
+_MODIFIERS: dict[str, Callable[..., Model]] = {
+    r"H(B?)(\d{1,6})": lambda m, b, n: hidden_rates(m, int(n), "beaulieu" if b else "corhmm"),
+    "COV": covarion,
+    r"M(\d{1,3})": lambda m, n: variation.mixture(*[m] * int(n)),
+    r"B(\d{0,6})": lambda m, n: variation.beta_frequencies(m, int(n or 5)),
+    r"G(\d{0,6})": lambda m, n: variation.gamma_rates(m, int(n or 4)),
+    r"LN(\d{0,6})": lambda m, n: variation.lognormal_rates(m, int(n or 4)),
+    "I": variation.invariant_sites,
+    "E(S?)": lambda m, by_state: tip_error(m, bool(by_state)),
+    f"({'|'.join(_CONDITIONS)})(_ALL)?": lambda m, label, every: conditioned(
+        m, _CONDITIONS[label], tips="all" if every else "scored"
+    ),
+}
+"""Applied in this order, however they are written."""
 _HELP = (
-    "A model is ER, SYM, ARD, ORDERED, IRREVERSIBLE or PRECURSOR, and may be followed by "
-    "+H2 or +HB2 (any number of hidden classes) or +COV, as in ARD+H2."
+    "A model is ER, SYM, ARD, ORDERED, IRREVERSIBLE, PRECURSOR, Mk, Mkv, F81, DIRECTIONAL, DOLLO, "
+    "JC, HKY or GTR. It may be followed by +H2, +HB2 or +COV (hidden classes), +G4, +LN4, +I, +B5 "
+    "or +M2 (variation), +E (tip error), +V, +INF, +NOABS or +NOPRES (conditioning), and +IND, "
+    "+DEP, +SW or +ED (traits together), as in ARD+H2 or Mkv+G4."
 )
 
 
-def parse(text: str, states: States) -> Model:
-    """The model that a string names, for these observed states. Letter case is ignored."""
-    text, names = "".join(text.split()).upper(), state_names(states)
-    return _build(text, _with_steps_between(names) if text.startswith("ORDERED") else names)
+@dataclass(frozen=True)
+class Recipe:
+    """A model string, ready to be given states."""
+
+    name: str
+    base: str
+    form: Form | None
+    modifiers: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Recipe":
+        return _recipe("".join(text.split()).upper())
+
+    @property
+    def is_for_matrices(self) -> bool:
+        """Whether anyone who asks for it must mean to fit several characters at once."""
+        suits_one = (part.startswith(("H", "COV", "E")) for part in self.modifiers)
+        return self.base not in _TRAIT_BASES or self.form is not None or not all(suits_one)
+
+    def uses_order(self, is_ordered: bool) -> bool:
+        """Whether a character that is, or is not, marked as ordered changes by steps."""
+        return self.base.startswith("ORDERED") or (is_ordered and self.base in _ORDERABLE_BASES)
+
+    def model(self, states: States, is_ordered: bool = False) -> Model:
+        return self.finish(self.chain(states, is_ordered))
+
+    def chain(self, states: States, is_ordered: bool = False) -> Model:
+        """One character's own changes."""
+        names, by_steps = state_names(states), self.uses_order(is_ordered)
+        return _chain(self.base, _with_steps_between(names) if by_steps else names, by_steps)
+
+    def finish(self, chain: Model) -> Model:
+        """The whole model, from the chain of one character or of several."""
+        if chain.traits and self.base != "MK" and self.base not in _TRAIT_BASES:
+            raise InputError(f"Characters are combined under Mk, ER, SYM or ARD, not {self.base}.")
+        return _finish(self, chain)
+
+
+def parse(text: str, states: States, ordered: bool = False) -> Model:
+    """The model that a string names, for these observed states. Letter case is ignored.
+
+    Args:
+        ordered: under Mk, F81 and DIRECTIONAL, allow changes between neighbouring states only.
+    """
+    recipe = Recipe.of(text)
+    if recipe.form:
+        raise InputError(f"{recipe.name} is for several characters; give it to a Likelihood.")
+    return recipe.model(states, ordered)
 
 
 @lru_cache(maxsize=64)
-def _build(text: str, states: tuple[str, ...]) -> Model:
-    base, *modifiers = text.split("+")
+def _recipe(text: str) -> Recipe:
+    first, plus, rest = text.partition("+")
+    base, *parts = (_ALIASES.get(first, first) + plus + rest).split("+")
+    if base == "NCM":
+        raise InputError(
+            "No common mechanism has a score but nothing to fit. See `phylojax score`, or "
+            "no_common_mechanism() in Python."
+        )
     if base not in _BASES:
-        raise InputError(f"Unknown model {quoted(base)}.{suggestion(base, _BASES)} {_HELP}")
-    model = _BASES[base](states)
-    for modifier in modifiers:
-        if modifier == "COV":
-            model = covarion(model)
-        elif hidden := re.fullmatch(r"H(B?)([0-9]{1,6})", modifier):
-            model = hidden_rates(model, int(hidden[2]), "beaulieu" if hidden[1] else "corhmm")
-        else:
-            raise InputError(f"Unknown part {quoted('+' + modifier)} in {quoted(text)}. {_HELP}")
-    return model.named(text)
+        known = [*_BASES, *_ALIASES]
+        raise InputError(f"Unknown model {quoted(base)}.{suggestion(base, known)} {_HELP}")
+    forms = [FORMS[part] for part in parts if part in FORMS]
+    by_pattern: dict[str, list[str]] = {pattern: [] for pattern in _MODIFIERS}
+    for part in parts:
+        if part not in FORMS:
+            by_pattern[_pattern_of(part, text)].append(part)
+    if len(forms) > 1 or any(len(alike) > 1 for alike in by_pattern.values()):
+        raise InputError(f"{quoted(text)} has two parts of one kind.")
+    if base == "DOLLO" and (forms or any(part[:1] not in "GL" for part in parts)):
+        raise InputError("DOLLO takes rate variation, +G or +LN, and nothing else.")
+    name = re.sub("^MKV?", lambda found: found[0].capitalize(), text)
+    modifiers = tuple(part for alike in by_pattern.values() for part in alike)
+    return Recipe(name, base, forms[0] if forms else None, modifiers)
+
+
+def _pattern_of(part: str, text: str) -> str:
+    for pattern in _MODIFIERS:
+        if re.fullmatch(pattern, part, re.ASCII):
+            return pattern
+    raise InputError(f"Unknown part {quoted('+' + part)} in {quoted(text)}. {_HELP}")
+
+
+@lru_cache(maxsize=256)
+def _chain(base: str, states: tuple[str, ...], by_steps: bool) -> Model:
+    return _BASES[base](states, by_steps) if base in _ORDERABLE_BASES else _BASES[base](states)
+
+
+@lru_cache(maxsize=256)
+def _finish(recipe: Recipe, chain: Model) -> Model:
+    model = normalised.one_rate(chain).named("Mk") if recipe.base == "MK" else chain
+    for part in recipe.modifiers:
+        pattern = _pattern_of(part, recipe.name)
+        model = _MODIFIERS[pattern](model, *re.fullmatch(pattern, part).groups())  # type: ignore[union-attr]
+    return model.named(recipe.name)
 
 
 def _with_steps_between(states: tuple[str, ...]) -> tuple[str, ...]:

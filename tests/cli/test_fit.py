@@ -10,23 +10,10 @@ import dendropy
 import pytest
 
 import phylojax as pj
-from phylojax.cli import main
 from phylojax.cli.demo import DATA
 
 AWKWARD = Path(__file__).parents[1] / "awkward"
 DEMO = DATA / "simulated.nwk", DATA / "simulated.csv"
-
-
-@pytest.fixture
-def run(capsys, tmp_path):
-    """Runs a command into a scratch folder, and gives its status, output and errors."""
-
-    def run(*arguments, out=tmp_path / "out"):
-        with pytest.raises(SystemExit) as exit:
-            main([*map(str, arguments), "--out", str(out)])
-        return exit.value.code, *capsys.readouterr()
-
-    return run
 
 
 def awkward(name):

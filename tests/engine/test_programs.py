@@ -39,7 +39,8 @@ def test_the_sweeps_are_still_compiled_whole():
     likelihood = likelihood_on(5000)
     text = with_gradient.lower(likelihood.initial_parameters(), likelihood).compile().as_text()
     kernels = [line for line in text.splitlines() if 'xla_cpu_small_call="true"' in line]
-    for buffer in len(likelihood.schedule.node), 2 * likelihood.schedule.num_forks:
+    schedule = likelihood.stacks[0].data.schedule
+    for buffer in len(schedule.node), 2 * schedule.num_forks:
         assert any(f"f64[{buffer}," in line.split(" call(")[0] for line in kernels)
 
 
@@ -113,13 +114,14 @@ class TaxedJoin:
 def test_another_join_sees_real_splits_only_and_is_differentiated():
     tree = pj.parse_newick("(((a:1,b:1,c:1,d:1,e:1):1):1,(f:1,g:1):1);")
     likelihood = pj.Likelihood(tree, dict.fromkeys("abc", 0) | dict.fromkeys("defg", 1), "ER")
-    schedule, (lengths, longest, _) = likelihood.schedule, likelihood.branches
+    (stack,) = likelihood.stacks
+    schedule, (lengths, longest) = stack.data.schedule, stack.branches
 
     @jax.jit
     def value(factor):
         crossing = engine.markov_crossing(jnp.array([[-1.0, 1], [1, -1]]), longest, schedule.layout)
         problem = engine.Problem(
-            schedule, crossing, TaxedJoin(factor), lengths, likelihood.tips.table
+            schedule, crossing, TaxedJoin(factor), lengths, stack.data.blocks.tips[0]
         )
         return engine.prune(problem).log_sum(jnp.full((2, 1), 0.5))[0]
 

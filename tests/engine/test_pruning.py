@@ -29,7 +29,7 @@ def test_tiny_trees_match_enumeration(schedule, build):
         )
         expected, marginals = enumerate_states(tree, tips, model.rate_matrix(rates), root)
         assert likelihood(rates) == pytest.approx(np.log(expected), abs=1e-12)
-        np.testing.assert_allclose(likelihood.marginals(rates)[..., 0], marginals, atol=1e-12)
+        np.testing.assert_allclose(likelihood.marginals(rates), marginals, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["equal", "stationary", "fitzjohn", "estimated"])
@@ -48,7 +48,7 @@ def test_each_root_matches_enumeration(schedule, kind):
     likelihood = pj.Likelihood(tree, as_trait(tree, tips), model, kind, schedule=schedule)
     expected, marginals = enumerate_states(tree, tips, rate_matrix, weights / weights.sum())
     assert likelihood(values) == pytest.approx(np.log(expected), abs=1e-12)
-    np.testing.assert_allclose(likelihood.marginals(values)[..., 0], marginals, atol=1e-12)
+    np.testing.assert_allclose(likelihood.marginals(values), marginals, atol=1e-12)
 
 
 @pytest.mark.parametrize("num_states", [3, 12, 13])
@@ -72,7 +72,9 @@ def test_many_characters_match_one_at_a_time(schedule):
     expected = [prune_in_logs(tree, np.eye(3)[column], rate_matrix, 1 / 3) for column in codes.T]
     np.testing.assert_allclose(likelihood.by_character(rates), expected, rtol=1e-12)
     last = pj.Likelihood(tree, characters[characters.names[-1]], model, schedule=schedule)
-    np.testing.assert_allclose(likelihood.marginals(rates)[..., -1:], last.marginals(rates))
+    np.testing.assert_allclose(
+        likelihood.marginals(rates, likelihood.character_names[-1]), last.marginals(rates)
+    )
 
 
 @pytest.mark.parametrize("resolved", [False, True])

@@ -1,0 +1,58 @@
+"""The fewest changes that explain each character, and the likelihood that depends on that alone."""
+
+from typing import Any
+
+import numpy as np
+
+from phylojax.data import Characters, Tree, as_characters, match
+from phylojax.io import as_tree
+
+_CELLS_AT_ONCE = 2**24
+
+
+def parsimony_lengths(tree: Any, characters: Any, *, unmatched: str = "error") -> dict[str, int]:
+    """Each character's Fitch length: any change counts 1. A polytomy is taken as it stands."""
+    tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
+    characters.require_discrete()
+    lengths = dict.fromkeys(characters.names, 0)
+    for states, names in _by_states(characters).items():
+        if len(states) > 1:
+            table, codes = characters[names].encode(states)
+            lengths.update(zip(names, fitch_lengths(tree, table > 0, codes).tolist(), strict=True))
+    return lengths
+
+
+def no_common_mechanism(
+    tree: Any, characters: Any, *, unmatched: str = "error"
+) -> dict[str, float]:
+    """Each character's highest log-likelihood under Mk when it has branch lengths of its own:
+    -(length + 1) log(states), by Tuffley & Steel (1997)."""
+    tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
+    pairs = zip(parsimony_lengths(tree, characters).items(), characters.states, strict=True)
+    return {
+        name: -(length + 1) * float(np.log(max(len(states), 2))) if states else 0.0
+        for (name, length), states in pairs
+    }
+
+
+def fitch_lengths(tree: Tree, allowed: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """By Hartigan's (1973) votes. `allowed[codes[tip, character]]` is a mask of states."""
+    step = max(_CELLS_AT_ONCE // (tree.num_nodes * allowed.shape[1]), 1)
+    children = np.split(np.argsort(tree.parent[:-1], kind="stable"), tree.num_children.cumsum())
+    lengths = np.zeros(codes.shape[1], dtype=int)
+    for chosen in (slice(start, start + step) for start in range(0, len(lengths), step)):
+        is_best = np.empty((tree.num_nodes, allowed.shape[1], len(lengths[chosen])), dtype=bool)
+        is_best[tree.tips] = allowed[codes[:, chosen]].swapaxes(1, 2)
+        for node in np.flatnonzero(tree.num_children):
+            votes = is_best[children[node]].sum(0)
+            most = votes.max(0)
+            is_best[node] = votes == most
+            lengths[chosen] += len(children[node]) - most
+    return lengths
+
+
+def _by_states(characters: Characters) -> dict[tuple[str, ...], list[str]]:
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, states in zip(characters.names, characters.states, strict=True):
+        alike.setdefault(states, []).append(name)
+    return alike

@@ -1,0 +1,108 @@
+"""Pruning one block of patterns, and summing at the root over states and categories.
+
+The public functions have the form that `Patterns` maps over its blocks.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from phylojax import engine
+from phylojax.engine import Scaled
+from phylojax.likelihood.patterns import Patterns, probabilities
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Setting:
+    """What the blocks of one group need, at given parameter values."""
+
+    sweeps: list[tuple[Any, Any]]
+    """Crossings with their branches. Between them they cover the categories."""
+    weights: Any
+    """By category."""
+    priors: Any
+    """(state, category). FitzJohn's root takes its weights from the data instead."""
+    recorded_as: Any
+    is_fitzjohn: bool = field(metadata={"static": True})
+
+
+def log_probabilities(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Array:
+    terms = _pruned(patterns, setting, tables, tips)
+    return terms.log_sum(_weights(setting, terms))
+
+
+def root_weights(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Array:
+    """(state, pattern), averaged over the categories."""
+    terms = _pruned(patterns, setting, tables, tips)
+    return _by_state(setting, jnp.broadcast_to(_weights(setting, terms), terms.mantissa.shape))
+
+
+def probabilities_by_state(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Array:
+    """(state at the root, pattern), for patterns that are far from underflow."""
+    terms = _pruned(patterns, setting, tables, tips)
+    by_category = _spread(setting, terms, setting.weights)
+    return _by_state(setting, by_category * terms.mantissa * jnp.exp2(terms.exponent))
+
+
+def marginals(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Array:
+    """(row, state, pattern)."""
+    problems = _problems(patterns, setting, tables, tips)
+
+    def of_sweep(index: int) -> Array:
+        def log_likelihood(at_root: Scaled) -> Array:
+            each = [at_root if i == index else engine.prune(p) for i, p in enumerate(problems)]
+            terms = _terms(patterns, setting, each)
+            return terms.log_sum(lax.stop_gradient(_weights(setting, terms))).sum()
+
+        return engine.marginals(problems[index], log_likelihood)
+
+    by_column = jnp.concatenate(list(map(of_sweep, range(len(problems)))), axis=2)
+    return by_column.reshape(*by_column.shape[:2], len(setting.weights), -1).sum(2)
+
+
+def _problems(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> list[engine.Problem]:
+    tips, schedule = probabilities(tips, tables, setting.recorded_as), patterns.schedule
+    return [
+        engine.Problem(schedule, crossing, patterns.join, branches, tips, patterns.per_state)
+        for crossing, branches in setting.sweeps
+    ]
+
+
+def _pruned(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Scaled:
+    problems = _problems(patterns, setting, tables, tips)
+    return _terms(patterns, setting, list(map(engine.prune, problems)))
+
+
+def _terms(patterns: Patterns, setting: Setting, at_roots: list[Scaled]) -> Scaled:
+    """The last class at the root, as (state x category x alternative, pattern)."""
+    mantissa, exponent = map(jnp.hstack, zip(*at_roots, strict=True))
+    mantissa, count = (
+        mantissa[-len(setting.priors) :],
+        setting.priors.size * patterns.num_alternatives,
+    )
+    if count == len(mantissa):
+        return Scaled(mantissa, exponent)
+    every_exponent = jnp.broadcast_to(exponent, mantissa.shape)
+    return Scaled(mantissa.reshape(count, -1), every_exponent.reshape(count, -1))
+
+
+def _weights(setting: Setting, terms: Scaled) -> Array:
+    if not setting.is_fitzjohn:
+        return _spread(setting, terms, setting.priors * setting.weights)
+    by_category = _spread(setting, terms, setting.weights)
+    shares = _by_state(setting, terms._replace(mantissa=by_category * terms.mantissa).proportions())
+    return by_category * shares.repeat(len(setting.weights), axis=0)
+
+
+def _spread(setting: Setting, terms: Scaled, values: Array) -> Array:
+    """Values by category, or by state and category, as a column with one for each term."""
+    column = jnp.broadcast_to(values, setting.priors.shape).reshape(-1, 1)
+    return column.repeat(len(terms.mantissa) // len(column), axis=0)
+
+
+def _by_state(setting: Setting, by_term: Array) -> Array:
+    return by_term.reshape(len(setting.priors), -1, by_term.shape[1]).sum(1)
