@@ -159,7 +159,6 @@ def test_bad_parameters_are_named(values, message):
         (TRAIT, pj.models.from_matrix([[0, -1], [1, 0]]), "equal", "the rate -1"),
         (TRAIT, pj.models.equal_rates("xy"), "equal", "have the state '0'"),
         (dict.fromkeys("abcd", 1), "ER", "equal", "only the state '1'"),
-        (pd.DataFrame({"x": TRAIT, "y": TRAIT | {"a": 2}}), "ER", "equal", "share their states"),
     ],
 )
 def test_bad_set_ups_are_named(trait, model, root, message):

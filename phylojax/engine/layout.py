@@ -1,13 +1,19 @@
 """How the work is laid out for a device. A layout changes the speed, never the result."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import jax
+import numpy as np
 
 from phylojax.engine.lanes import MAX_FUSED, MAX_UNROLLED
 
 ScheduleName = Literal["narrow", "wide"]
+
+_STEP_COST = 12
+"""What a step takes however small its block is, in characters."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Layout:
 def choose_layout(
     num_tips: int,
     num_states: int,
-    num_characters: int,
+    group_sizes: int | Sequence[int],
     schedule: ScheduleName | None = None,
     *,
     num_categories: int = 1,
@@ -43,8 +49,11 @@ def choose_layout(
 ) -> Layout:
     """Narrow steps that stay in a CPU's cache, or wide ones that fill a GPU.
 
-    `num_states` counts classes too. With `given_matrices`, the layout is for `GivenMatrices`.
+    A block holds characters of one group only. `num_states` counts classes too.
+    With `given_matrices`, the layout is for `GivenMatrices`.
     """
+    sizes = np.atleast_1d(group_sizes)
+    num_characters = math.ceil(sizes.mean())
     if schedule is None:
         schedule = "narrow" if jax.default_backend() == "cpu" else "wide"
     if schedule == "wide":
@@ -53,7 +62,7 @@ def choose_layout(
         per_fork = block * num_categories * num_states**2
         return Layout(max(8, min(width, 2**22 // per_fork)), block, False, 256)
     if given_matrices:
-        block = _serial_block(num_characters, num_states, num_categories)
+        block = _serial_block(sizes, num_states, num_categories)
         most_states = MAX_FUSED if block > 1 else MAX_UNROLLED
         return Layout(1, block, may_fuse and num_states <= most_states, 64)
     if num_characters > 1:
@@ -63,10 +72,10 @@ def choose_layout(
     return Layout(8, 1, may_fuse, 1024)
 
 
-def _serial_block(num_characters: int, num_states: int, num_categories: int) -> int:
+def _serial_block(group_sizes: np.ndarray, num_states: int, num_categories: int) -> int:
     """Enough characters to fill long loops, and few enough for a step to stay in the first cache.
 
     Loops of 48 or 64 turns are compiled to slower code than those of 72.
     """
-    full = 128 if num_states * num_categories <= 8 else 72
-    return next((size for size in (1, 8, 24, 72) if num_characters <= size), full)
+    choices = (1, 8, 24, 72, 128) if num_states * num_categories <= 8 else (1, 8, 24, 72)
+    return min(choices, key=lambda size: np.ceil(group_sizes / size).sum() * (size + _STEP_COST))

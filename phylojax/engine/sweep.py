@@ -79,6 +79,8 @@ class _Wanted(NamedTuple):
 
     branches: list[tuple]
     tips: list[tuple]
+    join: list[list[tuple]]
+    """For each of its leaves."""
 
 
 def _prune_forward(marked: Problem) -> tuple[Scaled, tuple]:
@@ -88,7 +90,8 @@ def _prune_forward(marked: Problem) -> tuple[Scaled, tuple]:
         [() for leaf in jax.tree.leaves(part) if leaf.perturbed]
         for part in (marked.branches, marked.tips)
     )
-    return at_root, (problem, buffer, _Wanted(branches, tips))
+    join = [[()] * leaf.perturbed for leaf in jax.tree.leaves(marked.join)]
+    return at_root, (problem, buffer, _Wanted(branches, tips, join))
 
 
 def _prune_backward(saved: tuple, d_root: Scaled) -> tuple[Problem]:
@@ -98,6 +101,7 @@ def _prune_backward(saved: tuple, d_root: Scaled) -> tuple[Problem]:
         _downward, problem, buffer, d_root.mantissa, wanted, fused=_is_fused(problem, downward=True)
     )
     no_schedule, d_tips = jax.tree.map(lambda _: None, (schedule, problem.tips))
+    d_join = jax.tree.structure(problem.join).unflatten(d_join)
     if wanted.tips:
         d_tips = take(slots, schedule.slot[: schedule.first_fork]).sum(2)
     return (Problem(no_schedule, d_crossing, d_join, d_branches, d_tips, problem.per_state),)
@@ -249,17 +253,19 @@ def _downward(problem: Problem, buffer: Array, d_root: Array, wanted: _Wanted) -
             if wanted.branches:
                 write = partial(_write_sides, problem, crossed.sides, start)
                 d_branches = jax.tree.map(write, d_branches, d_lanes)
-        return stop, slots, totals, jax.tree.map(jnp.add, d_join, d_this_join), d_branches
+        pairs = zip(d_join, jax.tree.leaves(d_this_join), strict=False)
+        return stop, slots, totals, [a if a is None else a + b for a, b in pairs], d_branches
 
     num_states, num_characters = problem.tips.shape[1:]
     d_root = once(d_root * _at_root(rows, buffer).normaliser())
     d_root = d_root.reshape(num_states, rows.num_categories, num_characters)
+    join_leaves = zip(jax.tree.leaves(problem.join), wanted.join, strict=False)
     shapes = [(num_states, len(sides) * width, num_characters) for sides in passes]
     start = (
         schedule.root + 1 - schedule.first_fork,
         jnp.broadcast_to(d_root, (2, places.count, *d_root.shape)),
         list(map(problem.crossing.zero_totals, shapes)),
-        jax.tree.map(jnp.zeros_like, problem.join),
+        [jnp.zeros_like(leaf) if is_wanted else None for leaf, is_wanted in join_leaves],
         jax.tree.map(jnp.zeros_like if wanted.branches else lambda _: None, problem.branches),
     )
     _, slots, totals, *others = lax.while_loop(lambda state: state[0] > width, step, start)
@@ -271,6 +277,6 @@ def _downward(problem: Problem, buffer: Array, d_root: Array, wanted: _Wanted) -
 
 def _posteriors(problem: Problem, buffer: Array, d_root: Array) -> Array:
     slot = problem.schedule.slot
-    slots = _downward(problem, buffer, d_root, _Wanted(branches=[], tips=[()]))[0]
+    slots = _downward(problem, buffer, d_root, _Wanted(branches=[], tips=[()], join=[]))[0]
     vectors = _rows(problem).read(buffer, lax.iota(jnp.int32, len(slot))).mantissa
     return lax.collapse(from_lanes(vectors, len(slot)) * take(slots, slot), 2)

@@ -27,17 +27,23 @@ class Effort(NamedTuple):
 
     agreeing_starts: float
     """This many starts, of which three quarters reached the best."""
+    confirmations: float
+    """This many starts reached the best."""
     fruitless_starts: float
     """This many starts since the best last rose."""
     evaluations: float
 
     @classmethod
-    def of(cls, num_parameters: int, work: int, is_rugged: bool, thorough: bool) -> "Effort":
-        """More parameters and rugged surfaces need more starts. Small problems can afford more."""
-        times = 10 if thorough else 1
+    def of(cls, likelihood: Likelihood, is_rugged: bool, thorough: bool) -> "Effort":
+        """More parameters and rugged surfaces need more starts. Small problems can afford more.
+        With hidden states or components, many starts often agree on an optimum that is not best."""
+        num_parameters = max(len(likelihood.parameters) - likelihood.has_free_lengths, 1)
+        work, times = work_of(likelihood), 10 if thorough else 1
+        is_plain = not any(part.model.has_hidden_parts for part in likelihood.source.parts)
         factor = times * min(max((2e5 / work) ** 0.3, 2 if is_rugged else 1), 6)
         return cls(
             agreeing_starts=times * ROUND + max(num_parameters**2 / 2 - 2, 0) * factor,
+            confirmations=times * (2 * ROUND + num_parameters) if is_plain else np.inf,
             fruitless_starts=(num_parameters + num_parameters**2 / 4) * factor,
             evaluations=min(max(20 * num_parameters**2, 200), 5000) * factor,
         )
@@ -77,6 +83,7 @@ class Search:
         count, at_best = len(self.summits), self.at_best
         return max(
             count / effort.agreeing_starts if at_best.sum() >= 0.75 * count else 0,
+            at_best.sum() / effort.confirmations,
             (count - 1 - at_best.argmax()) / effort.fruitless_starts,
             self.num_evaluations / effort.evaluations,
         )
@@ -114,7 +121,7 @@ def search(
         starts += [_propose(space, found, rng) for _ in range(ROUND - len(starts))]
         climb_from = partial(climb, likelihood, rival=rival, tolerance=ROUGH)
         found.summits += over_cores(likelihood, climb_from, starts)
-        effort = Effort.of(len(space.names) or 1, work_of(likelihood), found.is_rugged, thorough)
+        effort = Effort.of(likelihood, found.is_rugged, thorough)
         # Optima close to the best are climbed to the top, since intervals have to take them in.
         starts, rival, done = [], found.best.value - CLOSE, found.share_done(effort)
         if report:
@@ -132,7 +139,7 @@ def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit
         evaluations += again.num_evaluations
         gain = again.value - summit.value
         summit = again if gain > 0 else climb(likelihood, [summit.point])[0]
-        if not gain > 10 * ROUGH:
+        if not gain > ROUGH * max(10, space.size):
             break
     # Curvature grows with the log-likelihood, and with it the gradient that rounding leaves.
     is_level = np.abs(summit.gradient).max(initial=0) < 0.02 * np.sqrt(1 + abs(summit.value))

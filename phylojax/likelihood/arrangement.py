@@ -70,7 +70,9 @@ class Group:
             first.model.join,
             first.root.kind == "fitzjohn",
             self.may_drift,
-            (join, len(self.tally.first) > 1) if isinstance(join, ExceptionJoin) else id(join),  # type: ignore[union-attr]
+            (join, self.tally.is_lumped, len(self.tally.first) > 1)
+            if isinstance(join, ExceptionJoin)
+            else id(join),  # type: ignore[union-attr]
         )
 
 
@@ -125,11 +127,10 @@ def _stack(
     size, first, model = max(group.size for group in groups), groups[0], groups[0].parts[0].model
 
     def layout_for(columns: list[Columns], may_fuse: bool = True) -> engine.Layout:
-        typical = math.ceil(np.mean([math.prod(each.codes.shape[:2]) for each in columns]))
         return engine.choose_layout(
             tree.num_tips,
             columns[0].exact[0].size,
-            typical,
+            [math.prod(each.codes.shape[:2]) for each in columns],
             name,
             num_categories=first.process.weights.size,
             given_matrices=forms_matrices,
@@ -162,6 +163,7 @@ def _stack(
         tuple(group.parts[0].binding for group in groups),
         forms_matrices,
         is_sparse and first.may_drift,
+        bool(first.tally and first.tally.is_lumped),
     )
 
 
@@ -213,7 +215,8 @@ def _data(group: Group, seen: Observations, known: KnownNodes | None, size: int)
         )
         is_exact = np.append(is_exact, np.ones(len(at_nodes.table), bool))
     patterns, which = distinct(codes.T)
-    return Columns(*_tables(group, table[:, None], is_exact, size), patterns[:, None], which)
+    tables = _tables(group, table[:, None], is_exact, group.parts[0].model.emission, size)
+    return Columns(*tables, patterns[:, None], which)
 
 
 def _scored(group: Group, seen: Observations, known: KnownNodes | None, size: int) -> Columns:
@@ -230,17 +233,21 @@ def _scored(group: Group, seen: Observations, known: KnownNodes | None, size: in
     codes[np.arange(len(masks)), :, masks.argmax(1)] = alternatives
     codes = np.pad(codes, ((0, 0), (0, 0), (0, len(known.nodes) if known else 0)))
     table = np.concatenate([tally.unscored[None], tally.first, tally.others])
-    return Columns(*_tables(group, table, np.arange(len(table)) == 0, size), codes, which)
+    emission, size = (np.eye(2), 2) if tally.is_lumped else (group.parts[0].model.emission, size)
+    tables = _tables(group, table, np.arange(len(table)) == 0, emission, size)
+    return Columns(*tables, codes, which)
 
 
-def _tables(group: Group, table: np.ndarray, is_exact: np.ndarray, size: int) -> tuple[Any, Any]:
+def _tables(
+    group: Group, table: np.ndarray, is_exact: np.ndarray, emission: np.ndarray, size: int
+) -> tuple[Any, Any]:
     """From (code, class, observed state): the `exact` and `noisy` tables."""
 
     def padded(array: np.ndarray) -> np.ndarray:
         spare = size - array.shape[2]
         return np.pad(array, ((0, 0), (0, 0), (0, spare))) if spare else array
 
-    exact, is_exact = padded(table @ group.parts[0].model.emission.T), is_exact[:, None, None]
+    exact, is_exact = padded(table @ emission.T), is_exact[:, None, None]
     if group.process.recorded_as is None:
         return exact, None
     return exact * is_exact, padded(table) * ~is_exact

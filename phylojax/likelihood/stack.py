@@ -60,6 +60,8 @@ class Stack:
     """Whether each branch's matrix is formed beforehand, or its factors applied to vectors."""
     may_drift: bool = field(metadata={"static": True})
     """Whether the states of a sparse chain may come to differ by more than a float's range."""
+    is_lumped: bool = field(metadata={"static": True})
+    """Whether the tally of recordable patterns has two states only."""
 
     @property
     def num_states(self) -> int:
@@ -78,7 +80,8 @@ class Stack:
         if counts is not None or settings.is_fitzjohn:
             return self.by_character(values).sum()
         recordable = (
-            self.recordable.total(sums.log_probabilities, settings) + self.log_factors.sum()
+            self.recordable.total(sums.log_probabilities, self._for_tally(settings))
+            + self.log_factors.sum()
         )
         return self.data.total(sums.log_probabilities, settings) - recordable
 
@@ -111,10 +114,29 @@ class Stack:
     def _log_recordable(self, settings: Setting) -> Array:
         assert self.recordable
         if not settings.is_fitzjohn:
-            return self.recordable.by_character(sums.log_probabilities, settings) + self.log_factors
+            return (
+                self.recordable.by_character(sums.log_probabilities, self._for_tally(settings))
+                + self.log_factors
+            )
         # FitzJohn's weights come from each character's own data.
         by_state = self.recordable.by_character(sums.probabilities_by_state, settings)
         return jnp.log((by_state * self.data.by_character(sums.root_weights, settings)).sum(0))
+
+    def _for_tally(self, settings: Setting) -> Setting:
+        if not self.is_lumped:
+            return settings
+
+        def lumped(array: Array) -> Array:
+            return jnp.stack([array[..., 0], array[..., 1:].sum(-1)], axis=-1)
+
+        ((crossing, matrices),) = settings.sweeps
+        matrices, recorded_as = jax.tree.map(
+            lambda each: lumped(each[..., :2, :]), (matrices, settings.recorded_as)
+        )
+        priors = lumped(settings.priors.swapaxes(1, 2)).swapaxes(1, 2)
+        return replace(
+            settings, sweeps=[(crossing, matrices)], priors=priors, recorded_as=recorded_as
+        )
 
     def _settings(self, values: Values) -> tuple[Setting, Any]:
         """Each group's, on a leading axis; and the expected count, if the model has one."""

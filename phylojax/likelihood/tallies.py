@@ -37,6 +37,8 @@ class Tally(NamedTuple):
     """(alternative, class, observed state): those of the first scored tip."""
     others: np.ndarray
     factor: float = 1.0
+    is_lumped: bool = False
+    """Whether it has two states only: the model's first, and all the others together."""
 
 
 @jax.tree_util.register_dataclass
@@ -108,9 +110,11 @@ def tally_for(model: Model, root: Root) -> Tally:
         tip = np.array([[barred, 1 - barred]])
         return Tally(join, unscored, tip, tip)
     # A character varies if its first tip has some state, and there is an exception to that.
-    states = np.eye(size)[: 1 if is_symmetric else size]
+    states = np.eye(2)[:1] if is_symmetric else np.eye(size)
     first, others = np.stack([states, 0 * states], 1), np.stack([states, 1 - states], 1)
-    return Tally(join, unscored, first, others, size / len(states))
+    return Tally(
+        join, unscored[:, : len(states.T)], first, others, size / len(states), is_symmetric
+    )
 
 
 @cache

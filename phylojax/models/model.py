@@ -103,6 +103,11 @@ class Model(ABC):
         return self.conditioning is None
 
     @property
+    def has_hidden_parts(self) -> bool:
+        """Whether different states, or components, look alike."""
+        return len(self.observed_states) < len(self.states)
+
+    @property
     def is_symmetric(self) -> bool:
         """Whether the states can be permuted at will, at all parameter values."""
         return False
@@ -198,6 +203,10 @@ class Derived(Model):
     @property
     def is_chain(self) -> bool:
         return self.conditioning is None and self.base.is_chain
+
+    @property
+    def has_hidden_parts(self) -> bool:
+        return super().has_hidden_parts or self.base.has_hidden_parts
 
     @property
     def is_symmetric(self) -> bool:

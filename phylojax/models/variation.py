@@ -98,6 +98,10 @@ class Mixture(Model):
         return False
 
     @property
+    def has_hidden_parts(self) -> bool:
+        return True
+
+    @property
     def closed_form(self) -> ClosedForm | None:
         forms = {model.closed_form for model in self.components}
         return forms.pop() if len(forms) == 1 else None

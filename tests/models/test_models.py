@@ -96,7 +96,7 @@ def test_a_function_is_a_model_that_can_have_hidden_classes():
         (lambda: models.parse("ARD+X", 2), r"Unknown part '\+X'"),
         (lambda: models.parse("ARD+H0", 2), "at least one rate class"),
         (lambda: models.parse("ARD+H999999", 2), "2 to 256 states"),
-        (lambda: models.parse("ORDERED", [0, 10**8]), "2 to 256 states"),
+        (lambda: models.parse("ORDERED", [0, 10**8]), "2 to 2,048 states"),
         (lambda: models.parse("PRECURSOR", 3), "two states"),
         (lambda: models.equal_rates("aa"), "Several states"),
         (lambda: models.equal_rates(2).fix({"rat": 1}), "no parameter named 'rat'"),
