@@ -115,7 +115,7 @@ class Config:
     def partitions_under(self, model: str) -> list[Partition]:
         """Those without a model of their own get this one."""
         regimes = {key: self.settings[key] for key in ("clades", "epochs") if key in self.settings}
-        common = {"name": "", "characters": None, "model": model, **regimes}
+        common: dict[str, Any] = {"name": "", "characters": None, "model": model, **regimes}
         return [Partition(**common | entry) for entry in self.partitions or [{}]]
 
 

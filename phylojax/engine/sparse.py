@@ -59,7 +59,7 @@ class SparseCrossing:
     def cotangent(self, totals: Any) -> Self:
         return replace(self, chances=totals[0], sources=None, targets=None, ticks_per_time=None)  # type: ignore[arg-type]
 
-    def _mix(self, lengths: Array, vectors: Array, powers: Any) -> tuple[Array, Array, Any]:
+    def _mix(self, lengths: Array, vectors: Array, powers: Any) -> tuple[Array, Any, Any]:
         """The result, the number of terms and, if there is room for them, the powers."""
         ticks, size = (lengths * self.ticks_per_time)[:, None], vectors.max(0)
 

@@ -101,7 +101,7 @@ def _prune_backward(saved: tuple, d_root: Scaled) -> tuple[Problem]:
         _downward, problem, buffer, d_root.mantissa, wanted, fused=_is_fused(problem, downward=True)
     )
     no_schedule, d_tips = jax.tree.map(lambda _: None, (schedule, problem.tips))
-    d_join = jax.tree.structure(problem.join).unflatten(d_join)
+    d_join = jax.tree.unflatten(jax.tree.structure(problem.join), d_join)
     if wanted.tips:
         d_tips = take(slots, schedule.slot[: schedule.first_fork]).sum(2)
     return (Problem(no_schedule, d_crossing, d_join, d_branches, d_tips, problem.per_state),)

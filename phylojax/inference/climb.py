@@ -60,7 +60,7 @@ def climb(
     and the next promises, less than `tolerance`; or sooner if the value `rival` is out of reach."""
     if not likelihood.parameters:
         return [Summit(start, float(likelihood({})), start, 1, True) for start in starts]
-    program, summits = most_general(likelihood), []
+    program, summits = most_general(likelihood), list[Summit]()
     size, room = Space.of(likelihood).size, Space.of(program).size
     for first in range(0, len(starts), _BATCH):
         # One array in and one out, since moving each costs as much as pruning a small tree.

@@ -46,4 +46,4 @@ def most_general(likelihood: Likelihood) -> Likelihood:
 @cache
 def _binding(size: int) -> Binding:
     states, rates = tuple(map(str, range(size))), Parameter("rates", size=size * (size - 1))
-    return Binding(AnyIndex("", states, states, (rates,)), (("rates",) * 2, ("index",) * 2))  # type: ignore[arg-type]
+    return Binding(AnyIndex("", states, states, (rates,)), (("rates",) * 2, ("index",) * 2))

@@ -53,13 +53,12 @@ class Group:
         """Whether one state may come to be over 1e308 times as likely as another that matters."""
         return self.is_crowded or not reachable(self.process.rate_matrices).all()
 
-    def kind(self, is_alone: bool) -> tuple[bool, Hashable]:
+    def kind(self, is_alone: bool) -> tuple[bool, Any]:
         """Whether it forms matrices, and what it must have in common with others of its stack."""
         (first, *_), process = self.parts, self.process
         is_many = not is_alone or self.num_characters > 1 or process.weights.size > 1
         if not (self.tally or (is_many and self.size <= MAX_MATRIX_STATES)):
             return False, id(self)
-        join = self.tally and self.tally.join
         return True, (
             engine.round_up(self.size),
             process.rate_matrices.shape[:2],
@@ -70,9 +69,7 @@ class Group:
             first.model.join,
             first.root.kind == "fitzjohn",
             self.may_drift,
-            (join, self.tally.is_lumped, len(self.tally.first) > 1)
-            if isinstance(join, ExceptionJoin)
-            else id(join),  # type: ignore[union-attr]
+            self.tally and self.tally.shape,
         )
 
 

@@ -119,8 +119,8 @@ def _models(
     if isinstance(model := partition.model, Model):
         if connected:
             raise InputError("Dependencies go with a model string, from which each model is built.")
-        joined = joined_columns(model, characters)
-        yield (characters[joined], model, True) if joined else (characters, model, False)
+        traits = joined_columns(model, characters)
+        yield (characters[traits], model, True) if traits else (characters, model, False)
         return
     recipe = Recipe.of(model)
     _require_one_kind(characters)

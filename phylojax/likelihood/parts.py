@@ -93,21 +93,21 @@ def parts_of(
 
 
 def _without_unrecordable(parts: list[Part]) -> tuple[list[Part], str | None]:
-    kept, reasons, conditions = [], [], {}
+    kept, reasons, conditions = [], [], set()
     for part in parts:
         is_kept = _is_recordable(part)
         if is_kept.all():
             kept.append(part)
             continue
-        conditions[str(part.model.conditioning)] = None
-        reasons += [(part, character) for character in np.flatnonzero(~is_kept)]
+        conditions.add(str(part.model.conditioning))
+        reasons += [(part, character) for character in np.flatnonzero(~is_kept).tolist()]
         if is_kept.any():
             characters = part.characters[compress(part.names, is_kept)]
             at_tips = part.at_tips._replace(codes=part.at_tips.codes[:, is_kept])
             kept.append(replace(part, characters=characters, at_tips=at_tips))
     if not reasons:
         return kept, None
-    rule = f"The model is for characters that {' or '.join(conditions)}"
+    rule = f"The model is for characters that {' or '.join(sorted(conditions))}"
     shown = abridged((_pattern(*reason) for reason in reasons), len(reasons), 5, "; ")
     if not kept:
         raise InputError(f"{rule}, and there are none: {shown}.")

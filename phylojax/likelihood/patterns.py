@@ -73,7 +73,8 @@ class Patterns:
         masks = [_as_masks(group) for group in groups]
         has_masks = all(each is not None for each in masks)
         num_codes = engine.round_up(max(len(group.exact) for group in groups), 16)
-        tips, counts, owners, position = [], [], [], []
+        tips: list[np.ndarray] = []
+        counts, owners, position = [], [], []
         for number, (group, mask) in enumerate(zip(groups, masks, strict=True)):
             position.append(size * len(tips) + group.which)
             times = np.bincount(group.which, minlength=len(group.codes) + size)
@@ -162,7 +163,7 @@ def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The different rows, and which of them each row is."""
     if len(rows) == 1:
         return rows, np.zeros(1, int)
-    number = numbering()
+    number: dict[bytes, int] = numbering()
     which = np.array([number[row.tobytes()] for row in np.ascontiguousarray(rows)])
     return rows[np.unique(which, return_index=True)[1]], which
 

@@ -20,7 +20,7 @@ class Place(NamedTuple):
     column: int
     """Among the part's observations."""
     stack: int
-    index: int
+    position: int
     """Among the stack's characters."""
 
 

@@ -40,6 +40,13 @@ class Tally(NamedTuple):
     is_lumped: bool = False
     """Whether it has two states only: the model's first, and all the others together."""
 
+    @property
+    def shape(self) -> Any:
+        """Tallies of one shape can share a sweep, with their tables padded."""
+        if isinstance(self.join, ExceptionJoin):
+            return self.join, self.is_lumped, len(self.first) > 1
+        return id(self.join)
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)

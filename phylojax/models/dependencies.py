@@ -117,7 +117,7 @@ def dependencies_from(
 
     controllers: dict[str, set[str]] = {}
     for name, term, _ in resolved:
-        above = (presence_of.get(ancestor, [name]) for ancestor in ontology.ancestors(term))
+        above = (presence_of.get(ancestor, [str(name)]) for ancestor in ontology.ancestors(term))
         controllers.setdefault(str(name), set()).update(
             same[0] for same in above if name not in same
         )

@@ -47,7 +47,7 @@ def _transitions(rate_matrix: Array, lengths: Array) -> Array:
     losses = rate_matrix[1, 0] * lengths[..., None, None]
     losses = jnp.where(losses >= 0, losses, jnp.nan)
     kept, lost = np.diag([0, 1, 0]), np.eye(3, k=-1)
-    return np.eye(3) - kept + jnp.exp(-losses) * kept - jnp.expm1(-losses) * lost
+    return jnp.eye(3) - kept + jnp.exp(-losses) * kept - jnp.expm1(-losses) * lost
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from typing import Literal
 from phylojax.data.names import listing, note, quoted, suggestion
 from phylojax.errors import InputError
 from phylojax.models import mk, normalised, variation
-from phylojax.models.conditioning import LABELS, conditioned
+from phylojax.models.conditioning import LABELS, Kind, conditioned
 from phylojax.models.dollo import stochastic_dollo
 from phylojax.models.hidden import covarion, hidden_rates
 from phylojax.models.model import Model, States, require_state_count, state_names
@@ -53,7 +53,7 @@ _ALIASES = {
     **{f"SMM-{form}": f"ARD+{form}" for form in ("IND", "SW", "ED")},
     **{f"MK-SMM-{form}": f"MK+V+{form}" for form in ("IND", "SW", "ED")},
 }
-_CONDITIONS = {label: kind for kind, label in LABELS.items()} | {"ASC": "variable"}
+_CONDITIONS: dict[str, Kind] = {"ASC": "variable", **{v: k for k, v in LABELS.items()}}
 
 _MODIFIERS: dict[str, Callable[..., Model]] = {
     r"H(B?)(\d{1,6})": lambda m, b, n: hidden_rates(m, int(n), "beaulieu" if b else "corhmm"),

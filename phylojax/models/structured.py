@@ -113,8 +113,8 @@ def correlated(*models: Model, depends: Mapping[str, Iterable[str]] | None = Non
     _count_combinations(factors)
     names = [name for factor in factors for name in factor.traits]
     causes = {name: names if depends is None else [] for name in names}
-    for name, others in (depends or {}).items():
-        causes[name] = [others] if isinstance(others, str) else list(others)
+    for name, given in (depends or {}).items():
+        causes[name] = [given] if isinstance(given, str) else list(given)
         _require_traits([name, *causes[name]], names)
 
     def labels(factor: Model, other: Model) -> list[str]:
@@ -124,9 +124,8 @@ def correlated(*models: Model, depends: Mapping[str, Iterable[str]] | None = Non
     contexts = []
     for factor in factors:
         others = product(*(labels(factor, other) for other in factors if other is not factor))
-        contexts.append(
-            [f" if {c}" * bool(c) for c in (" & ".join(filter(None, o)) for o in others)]
-        )
+        conditions = (" & ".join(filter(None, combination)) for combination in others)
+        contexts.append([condition and f" if {condition}" for condition in conditions])
     if sum(len(set(each)) for each in contexts) > MAX_CONTEXTS:
         raise InputError(
             f"{listing(names)} have more than {MAX_CONTEXTS:,} sets of rates if each depends on "
