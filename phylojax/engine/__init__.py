@@ -2,12 +2,15 @@
 
 from phylojax.engine.blocks import sum_over_blocks
 from phylojax.engine.chained import ChainedCrossing
+from phylojax.engine.cladogenesis import SplitJoin
 from phylojax.engine.crossing import (
     Crossing,
     PerStateCrossing,
     markov_crossing,
     transition_matrices,
 )
+from phylojax.engine.diversification import diversification, diversification_layout
+from phylojax.engine.extinction import MAX_STEPS
 from phylojax.engine.given import GivenMatrices
 from phylojax.engine.layout import Layout, ScheduleName, choose_layout
 from phylojax.engine.loops import run
@@ -21,6 +24,7 @@ from phylojax.engine.tips import Bits
 
 __all__ = [
     "MAX_CHANGES",
+    "MAX_STEPS",
     "Bits",
     "ChainedCrossing",
     "Crossing",
@@ -33,10 +37,13 @@ __all__ = [
     "Scaled",
     "Schedule",
     "ScheduleName",
+    "SplitJoin",
     "branch_matrices",
     "build_schedule",
     "choose_layout",
     "collapse_zero_branches",
+    "diversification",
+    "diversification_layout",
     "marginals",
     "markov_crossing",
     "prune",
