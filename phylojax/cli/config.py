@@ -114,8 +114,10 @@ class Config:
 
     def partitions_under(self, model: str) -> list[Partition]:
         """Those without a model of their own get this one."""
-        regimes = {key: self.settings[key] for key in ("clades", "epochs") if key in self.settings}
-        common: dict[str, Any] = {"name": "", "characters": None, "model": model, **regimes}
+        regimes: dict[str, Any] = {
+            key: self.settings[key] for key in ("clades", "epochs") if key in self.settings
+        }
+        common: dict[str, Any] = dict(regimes, name="", characters=None, model=model)
         return [Partition(**common | entry) for entry in self.partitions or [{}]]
 
 

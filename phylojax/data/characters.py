@@ -162,6 +162,15 @@ class Characters:
                 members.setdefault(name, []).append(column.name)
         return {name: tuple(names) for name, names in members.items()}
 
+    @property
+    def seen_states(self) -> tuple[str, ...]:
+        """All that some cell allows."""
+        return self._states_in(self._used)
+
+    def taxa_with(self, state: str) -> str:
+        """For a message: those with a cell that allows this state."""
+        return self._taxa_with([code for code in self._used if state in self.cells[code].states])
+
     def position(self, name: Any) -> int:
         if name not in self:
             raise InputError(
@@ -262,13 +271,9 @@ class Characters:
 
     def _require_among(self, states: tuple[str, ...]) -> None:
         allowed = set(states)
-        strays = [state for state in self._states_in(self._used) if state not in allowed]
+        strays = [state for state in self.seen_states if state not in allowed]
         if strays:
-            found = (
-                f"{quoted(state)} (in "
-                f"{self._taxa_with([c for c in self._used if state in self.cells[c].states])})"
-                for state in strays
-            )
+            found = (f"{quoted(state)} (in {self.taxa_with(state)})" for state in strays)
             raise InputError(
                 f"The data have the state {abridged(found, len(strays), most=3)}, "
                 f"but the states are {listing(states)}. Add it to them, or correct the data."

@@ -127,6 +127,25 @@ class Tree:
             lengths = np.append(np.full(self.num_nodes - 1, lengths), 0.0)
         return Tree(self.parent, lengths, self.labels)
 
+    def resolved(self) -> "Tree":
+        """The tree with each polytomy made a ladder of splits at no distance from one another."""
+        children = np.split(np.argsort(self.parent[:-1], kind="stable"), self.num_children.cumsum())
+        extra = np.maximum(self.num_children - 2, 0)
+        # Each node's new ones come just before it.
+        moved = np.arange(self.num_nodes) + extra.cumsum()
+        parent, lengths = np.arange(1, moved[-1] + 2), np.zeros(moved[-1] + 1)
+        parent[moved], lengths[moved] = moved[self.parent], self.lengths
+        for node in np.flatnonzero(extra):
+            rungs = np.maximum(np.arange(-1, extra[node] + 1), 0)
+            parent[moved[children[node]]] = moved[node] - extra[node] + rungs
+        parent[-1], labels = -1, np.full(len(parent), "", dtype=object)
+        labels[moved] = self.labels
+        return Tree(parent, lengths, labels)
+
+    def describe(self, nodes: np.ndarray) -> str:
+        """Some nodes, in words that a user can find in their file."""
+        return abridged(map(self._describe_node, nodes), len(nodes), most=3)
+
     def require_lengths(self) -> None:
         """Refuse a tree in which a branch has no length."""
         missing = np.flatnonzero(np.isnan(self.lengths))
@@ -135,7 +154,7 @@ class Tree:
         if len(missing) == self.num_nodes - 1:
             fault = "The tree has no branch lengths"
         else:
-            fault = f"The tree has no length for the branch above {self._describe(missing)}"
+            fault = f"The tree has no length for the branch above {self.describe(missing)}"
         raise InputError(
             f"{fault}. Use a tree with lengths, or set them all "
             "(--all-lengths 1, or tree.with_lengths(1.0))."
@@ -171,11 +190,7 @@ class Tree:
             nodes.update({name: by_key[taxon_key(name)] for name in respelled})
         return np.flatnonzero(np.bincount([nodes[name] for name in names]))
 
-    def _describe(self, nodes: np.ndarray) -> str:
-        return abridged(map(self._describe_node, nodes), len(nodes), most=3)
-
     def _describe_node(self, node: int) -> str:
-        """A node in words that a user can find in their file."""
         if self.num_children[node] == 0:
             return quoted(self.labels[node])
         children = np.flatnonzero(self.parent == node)
@@ -217,7 +232,7 @@ class Tree:
                 nodes = np.flatnonzero(faulty)
                 raise InputError(
                     f"The branch length is {fault} ({self.lengths[nodes[0]]:g}) above "
-                    f"{self._describe(nodes)}. Lengths must be finite and at least zero."
+                    f"{self.describe(nodes)}. Lengths must be finite and at least zero."
                 )
 
 

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from phylojax.engine.digits import DigitExponential
 from phylojax.engine.exponential import Exponential, Totals
-from phylojax.engine.lanes import total
+from phylojax.engine.lanes import MAX_UNROLLED, total
 from phylojax.engine.layout import Layout
 from phylojax.engine.scaling import Scaled
 from phylojax.engine.tables import tables
@@ -42,7 +43,8 @@ class Crossing(Protocol):
 class VectorCrossing:
     """Applies the factors of exp(Qt) in turn: the cheapest way for one character."""
 
-    exponential: Exponential
+    exponential: Any
+    """An `Exponential` or a `DigitExponential`."""
 
     def __call__(self, branches: Array, below: Scaled) -> Scaled:
         vectors = checked(below.mantissa, self.exponential.tables.is_reducible)
@@ -90,17 +92,24 @@ class PerStateCrossing:
 
 
 def markov_crossing(
-    rate_matrix: Array, longest: Array, layout: Layout, per_state: bool = False
+    rate_matrix: Array,
+    longest: Array,
+    layout: Layout,
+    per_state: bool = False,
+    shortest: Array | None = None,
 ) -> Crossing:
-    """The crossing of a continuous-time Markov chain, on branches no longer than `longest`."""
+    """The crossing of a continuous-time Markov chain, on branches no longer than `longest`. With
+    many states it is much quicker if it knows the `shortest` above zero, but then forms no matrices."""
+    if shortest is not None and len(rate_matrix) > MAX_UNROLLED and not per_state:
+        return VectorCrossing(DigitExponential(tables(rate_matrix, longest, shortest, False)))
     fused = layout.fuses_exponential(len(rate_matrix))
-    crossing = VectorCrossing(Exponential(tables(rate_matrix, longest, fused), fused))
+    crossing = VectorCrossing(Exponential(tables(rate_matrix, longest, None, fused), fused))
     return PerStateCrossing(crossing) if per_state else crossing
 
 
 def transition_matrices(rate_matrix: Array, lengths: Array) -> Array:
     """exp(Qt) for each length, as (length, from, to). Not differentiable in reverse mode."""
-    exponential = Exponential(tables(rate_matrix, lengths.max(), False), fused=False)
+    exponential = Exponential(tables(rate_matrix, lengths.max(), None, False), fused=False)
     return exponential.matrices(lengths).transpose(2, 0, 1)
 
 

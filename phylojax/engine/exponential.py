@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ class Totals(NamedTuple):
 
     series: Array
     squares: Array
-    scratch: Array
+    scratch: Any
     """Room for the input of each square, carried along so that no step has to clear its own."""
 
 

@@ -12,6 +12,7 @@ from phylojax.engine.lanes import MAX_FUSED, MAX_UNROLLED
 
 ScheduleName = Literal["narrow", "wide"]
 
+
 _STEP_COST = 12
 """What a step takes however small its block is, in characters."""
 
@@ -68,7 +69,7 @@ def choose_layout(
     if num_characters > 1:
         return Layout(4, min(num_characters, 128), False, 64)
     if num_states > MAX_UNROLLED:
-        return Layout(16, 1, False, 1024)
+        return Layout(8, 1, False, 64) if num_tips <= 64 else Layout(16, 1, False, 256)
     return Layout(8, 1, may_fuse, 1024)
 
 

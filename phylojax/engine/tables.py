@@ -16,12 +16,15 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from phylojax.engine.lanes import MAX_UNROLLED, matmul, total
 from phylojax.engine.loops import row, run, set_row
+from phylojax.engine.reach import is_split_up
 
 TICK = 0.5
 """Expected changes in one tick, out of the fastest state."""
 TAYLOR_DEGREE, ECONOMISED_DEGREE = 18, 10
 """Degrees beyond the longest path between two states. They leave relative errors of about 1e-17
 in a whole tick and 1e-14 in the fraction."""
+REMAINDER_DEGREE = 10
+"""For ticks that are short beside every branch. It leaves a relative error of about 1e-14."""
 MAX_LEVELS = 54
 MAX_CHANGES = TICK * 2.0**MAX_LEVELS
 """The limit on the fastest rate times the longest branch. Beyond it the result is NaN."""
@@ -37,19 +40,22 @@ class Tables(NamedTuple):
     """Whether some state cannot reach some other."""
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def tables(rate_matrix: Array, longest: Array, fused: bool) -> Tables:
-    """For a matrix whose rows sum to zero, and for branches up to `longest`."""
-    return run(_build, rate_matrix, longest, fused=fused)[0]
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def tables(rate_matrix: Array, longest: Array, shortest: Array | None, fused: bool) -> Tables:
+    """For a matrix whose rows sum to zero, and for branches up to `longest`. Given the `shortest`,
+    they are those of `DigitExponential`: ticks are far shorter, and so is the series."""
+    return _tables_forward(rate_matrix, longest, shortest, fused)[0]
 
 
-def _tables_forward(rate_matrix: Array, longest: Array, fused: bool) -> tuple[Tables, tuple]:
-    built = run(_build, rate_matrix, longest, fused=fused)
+def _tables_forward(
+    rate_matrix: Array, longest: Array, shortest: Array | None, fused: bool
+) -> tuple[Tables, tuple]:
+    built = run(_build, rate_matrix, longest, shortest, fused=fused)
     return built[0], built
 
 
-def _tables_backward(fused: bool, built: tuple, d_tables: Tables) -> tuple[Array, None]:
-    return run(_pull_back, *built, d_tables.series, d_tables.squares, fused=fused), None
+def _tables_backward(fused: bool, built: tuple, d_tables: Tables) -> tuple[Array, None, None]:
+    return run(_pull_back, *built, d_tables.series, d_tables.squares, fused=fused), None, None
 
 
 tables.defvjp(_tables_forward, _tables_backward)
@@ -59,13 +65,19 @@ def count_levels(whole_ticks: Array) -> Array:
     return 64 - lax.clz(whole_ticks.max())
 
 
-def _build(rate_matrix: Array, longest: Array) -> tuple[Tables, Array, Array]:
+def _build(rate_matrix: Array, longest: Array, shortest: Any) -> tuple[Tables, Array, Array]:
     """The tables; and for the reverse pass, the Taylor terms and the number of levels."""
     size, (rates, longest) = len(rate_matrix), lax.stop_gradient((rate_matrix, longest))
     # With no rates at all any tick is short enough, so one as long as the branches will do.
     ticks_per_time = jnp.maximum(-rates.min() / TICK, 0.5 / jnp.where(longest > 0, longest, 1.0))
     most_ticks = longest * ticks_per_time
     is_valid = (most_ticks < 2.0**MAX_LEVELS) & ((rates >= 0) | np.eye(size, dtype=bool)).all()
+    if shortest is not None:
+        # Rounding a length may carry it into the next level, so one is left spare.
+        wanted = ticks_per_time + size / TICK / lax.stop_gradient(shortest)
+        is_valid &= most_ticks < 2.0 ** (MAX_LEVELS - 1)
+        ticks_per_time = jnp.minimum(wanted, 2.0 ** (MAX_LEVELS - 1) / longest)
+        most_ticks = 1.5 * longest * ticks_per_time
     ticks_per_time = jnp.where(is_valid, ticks_per_time, 0.0)
     num_levels = count_levels(jnp.where(is_valid, most_ticks, 0.0).astype(np.int64))
     per_tick = jnp.where(is_valid, rate_matrix / ticks_per_time, jnp.nan)
@@ -79,19 +91,26 @@ def _build(rate_matrix: Array, longest: Array) -> tuple[Tables, Array, Array]:
         squares, square = state[0], state[1] / lax.stop_gradient(total(state[1], 1))
         return set_row(squares, level, square), matmul(square, square)
 
-    terms, squares = (jnp.zeros((n, size, size)) for n in (size + TAYLOR_DEGREE, MAX_LEVELS))
+    num_terms = TAYLOR_DEGREE + (size if shortest is None else 1)
+    terms, squares = (jnp.zeros((n, size, size)) for n in (num_terms, MAX_LEVELS))
     start = terms, np.eye(size), np.zeros((size, size))
     terms, _, one_tick = lax.fori_loop(0, len(terms), next_term, start)
     squares, _ = lax.fori_loop(0, num_levels, next_square, (squares, one_tick))
-    series = _combine(_economiser(size), terms)
-    return Tables(series, squares, ticks_per_time, (one_tick == 0).any()), terms, num_levels
+    if shortest is None:
+        series, is_reducible = _combine(_economiser(size), terms), (one_tick == 0).any()
+    else:
+        series, is_reducible = terms[: REMAINDER_DEGREE + 1], is_split_up(rates)
+    return Tables(series, squares, ticks_per_time, is_reducible), terms, num_levels
 
 
 def _pull_back(
     built: Tables, terms: Array, num_levels: Array, d_series: Array, d_squares: Array
 ) -> Array:
     per_tick, zero = terms[1], jnp.zeros(terms.shape[1:])
-    d_terms = _combine(_economiser(len(per_tick)).T, d_series)
+    if len(d_series) == REMAINDER_DEGREE + 1:
+        d_terms = jnp.pad(d_series, ((0, len(terms) - len(d_series)), (0, 0), (0, 0)))
+    else:
+        d_terms = _combine(_economiser(len(per_tick)).T, d_series)
 
     def previous_square(step: Array, d_next: Array) -> Array:
         level = num_levels - 1 - step

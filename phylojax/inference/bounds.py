@@ -44,7 +44,7 @@ def settle_on_bounds(likelihood: Likelihood, space: Space, summit: Summit) -> Se
     # Moves that are harmless alone may not be so together.
     limits = {}
     for side, positions in enumerate((low, high)):
-        for position in sorted(set(positions) - either):
+        for position in sorted(set(positions) - either - set(space.integers)):
             (there,) = probe(likelihood, [_on_limit(space, summit.point, position, side)])
             if there.value >= floor:
                 summit, limits[position] = there, space.parameters[position].domain.limits[side]

@@ -52,7 +52,11 @@ class Surface:
 
     @cached_property
     def is_interior(self) -> np.ndarray:
-        return np.array([name not in self.optimum.at_bound for name in self.space.names], bool)
+        is_interior = np.array(
+            [name not in self.optimum.at_bound for name in self.space.names], bool
+        )
+        is_interior[self.space.integers] = False
+        return is_interior
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -101,6 +105,10 @@ class Surface:
         name, domain = self.space.names[position], self.space.parameters[position].domain
         estimate = self.space.vector(self.point)[position]
         note = self._note(name)
+        if position in self.space.integers:
+            tried = [self.space.vector(self.space.folded(s.point))[position] for s in summits]
+            lower, upper = domain.limits if note else (min(tried), max(tried))
+            return Interval(name, estimate, lower, upper, "profile", note)
         wants_profile = method == "profile" or (method == "auto" and not error < MAX_NORMAL_ERROR)
         if wants_profile and domain.is_elementwise:
             ends = [

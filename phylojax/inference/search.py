@@ -127,7 +127,21 @@ def search(
         if report:
             report(min(done, 1.0), found)
         if done >= 1:
+            found.summits += _profile_integers(likelihood, space, found)
             return found
+
+
+def _profile_integers(likelihood: Likelihood, space: Space, found: Search) -> list[Summit]:
+    """Climb from the best summit with each value of each whole number in turn."""
+    summits: list[Summit] = []
+    for position in space.integers:
+        best = max([found.best, *summits], key=lambda summit: summit.value)
+        coordinates = np.arange(space.limits[1, position])
+        starts = np.tile(space.inside(best.point), (len(coordinates), 1))
+        starts[:, position] = coordinates
+        climb_from = partial(climb, likelihood, rival=best.value - CLOSE, tolerance=ROUGH)
+        summits += over_cores(likelihood, climb_from, list(starts))
+    return summits
 
 
 def polish(likelihood: Likelihood, space: Space, summit: Summit) -> tuple[Summit, bool]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from phylojax.likelihood import Likelihood
 from phylojax.models import Domain, Parameter
-from phylojax.models.parameters import TreeScale, Values
+from phylojax.models.parameters import Integer, TreeScale, Values
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Space:
         if every and every[-1].size:
             return cls(every[:-1], likelihood.scale, every[-1])
         return cls(every, likelihood.scale, None)
+
+    @property
+    def integers(self) -> list[int]:
+        """The positions of the whole numbers."""
+        return [at for at, each in enumerate(self.parameters) if isinstance(each.domain, Integer)]
 
     @property
     def size(self) -> int:

@@ -11,13 +11,16 @@ import numpy as np
 from phylojax import engine
 from phylojax.data import Tree
 from phylojax.data.columns import code_type
-from phylojax.likelihood.chains import reachable
+from phylojax.engine.lanes import MAX_UNROLLED
+from phylojax.engine.reach import reachable
+from phylojax.likelihood.diversity import Diversity, Sampling
 from phylojax.likelihood.nodes import KnownNodes
 from phylojax.likelihood.parts import Part, observe
 from phylojax.likelihood.patterns import Columns, Patterns, distinct
 from phylojax.likelihood.stack import Branches, Stack
 from phylojax.likelihood.tallies import ExceptionJoin, Tally, tally_for
 from phylojax.models.model import MAX_DENSE_STATES, Process
+from phylojax.models.parameters import Integer, TreeScale, starting_values
 from phylojax.models.recoding import Observations
 
 Item = TypeVar("Item")
@@ -51,13 +54,32 @@ class Group:
     @cached_property
     def may_drift(self) -> bool:
         """Whether one state may come to be over 1e308 times as likely as another that matters."""
-        return self.is_crowded or not reachable(self.process.rate_matrices).all()
+        rates = self.process.rate_matrices
+        if self.is_crowded or reachable(rates).all():
+            return self.is_crowded
+        # A state that no change touches and no tip has, such as RevBayes' count of 0, cannot.
+        is_used = (rates > 0).any((0, 1, 2)) | (rates > 0).any((0, 1, 3))
+        for part in self.parts:
+            is_used |= part.model.emission @ part.at_tips.table[1:].any(0) > 0
+        return (
+            self.size <= MAX_UNROLLED or not reachable(rates)[..., is_used, :][..., is_used].all()
+        )
+
+    def changes(self) -> np.ndarray:
+        """(2, change): the sources and targets of all that can happen, at any parameter values."""
+        part, rates = self.parts[0], self.process.rate_matrices
+        values = starting_values(part.model.parameters, TreeScale(1.0, 1.0))
+        for parameter in part.model.parameters:
+            for value in parameter.domain.values if isinstance(parameter.domain, Integer) else ():
+                rates = rates + part.model.process(values | {parameter.name: value}).rate_matrices
+        return np.argwhere(np.asarray(rates).max((0, 1)) > 0).T.astype(np.int32)
 
     def kind(self, is_alone: bool) -> tuple[bool, Any]:
         """Whether it forms matrices, and what it must have in common with others of its stack."""
         (first, *_), process = self.parts, self.process
-        is_many = not is_alone or self.num_characters > 1 or process.weights.size > 1
-        if not (self.tally or (is_many and self.size <= MAX_MATRIX_STATES)):
+        has_company = not is_alone and self.size <= MAX_UNROLLED
+        is_many = has_company or self.num_characters > 1 or process.weights.size > 1
+        if first.model.lineages or not (self.tally or (is_many and self.size <= MAX_MATRIX_STATES)):
             return False, id(self)
         return True, (
             engine.round_up(self.size),
@@ -85,6 +107,7 @@ def arrange(
     tree: Tree,
     known: KnownNodes | None,
     is_crowded: bool,
+    sampling: Sampling,
     schedule: engine.ScheduleName | None,
 ) -> Arrangement:
     pairs = list(zip(parts, processes, strict=True))
@@ -94,7 +117,7 @@ def arrange(
     stacks, ordered = [], []
     for same in _sorted_by(kinds, list(zip(groups, kinds, strict=True))):
         members = sorted((g for g, _ in same), key=lambda g: g.parts[0].model.closed_form is None)
-        stacks.append(_stack(members, same[0][1][0], tree, known, schedule))
+        stacks.append(_stack(members, same[0][1][0], tree, known, sampling, schedule))
         ordered.append([part for group in members for part in group.parts])
     return Arrangement(tuple(stacks), ordered)
 
@@ -119,6 +142,7 @@ def _stack(
     forms_matrices: bool,
     tree: Tree,
     known: KnownNodes | None,
+    sampling: Sampling,
     name: engine.ScheduleName | None,
 ) -> Stack:
     size, first, model = max(group.size for group in groups), groups[0], groups[0].parts[0].model
@@ -136,8 +160,14 @@ def _stack(
 
     seen = [_joined(part.at_tips for part in group.parts) for group in groups]
     data = [_data(*pair, known, size) for pair in zip(groups, seen, strict=True)]
-    schedule, tip_of_row = _schedule(tree, known, layout_for(data))
-    is_sparse = size > MAX_DENSE_STATES
+    lineages = model.lineages
+    diversifies = bool(lineages and lineages.diversifies)
+    if diversifies:
+        layout = engine.diversification_layout(tree.num_tips, size, name)
+    else:
+        layout = layout_for(data, may_fuse=not lineages)
+    schedule, tip_of_row = _schedule(tree, known, layout, not lineages or lineages.root_splits)
+    is_sparse = size > MAX_DENSE_STATES or diversifies
     recordable = log_factors = shares = None
     if first.tally:
         columns = [_scored(g, each, known, size) for g, each in zip(groups, seen, strict=True)]
@@ -156,7 +186,8 @@ def _stack(
         Branches.of(schedule, tree.lengths[:-1]),
         shares,
         tuple(group.parts[0].root for group in groups),
-        np.argwhere(first.process.rate_matrices.max((0, 1)) > 0).T if is_sparse else None,
+        first.changes() if is_sparse else None,
+        Diversity.of(tree, model, sampling, schedule) if diversifies else None,
         tuple(group.parts[0].binding for group in groups),
         forms_matrices,
         is_sparse and first.may_drift,
@@ -165,23 +196,28 @@ def _stack(
 
 
 def _schedule(
-    tree: Tree, known: KnownNodes | None, layout: engine.Layout
+    tree: Tree, known: KnownNodes | None, layout: engine.Layout, root_splits: bool
 ) -> tuple[engine.Schedule, np.ndarray]:
     """The schedule, and the tip in each of its rows for tips. Known nodes follow the real tips."""
-    extra = known.nodes if known else np.zeros(0, int)
-    parent, leaves = (
-        np.append(tree.parent, extra),
-        np.append(tree.tips, tree.num_nodes + np.arange(len(extra))),
-    )
-    schedule = engine.build_schedule(parent, np.append(tree.lengths, 0.0 * extra), layout)
+    parent, lengths, leaves, is_split = tree.parent, tree.lengths, tree.tips, tree.num_children > 1
+    is_split[-1] &= root_splits
+    if known:
+        # A known node hands its children to a new one, and has that and the extra tip instead.
+        below, extra = np.split(tree.num_nodes + np.arange(2 * len(known.nodes)), 2)
+        heir = np.append(np.arange(tree.num_nodes), -1)
+        heir[known.nodes] = below
+        parent = np.concatenate([heir[parent], known.nodes, known.nodes])
+        lengths, leaves = np.pad(lengths, (0, 2 * len(extra))), np.append(leaves, extra)
+        is_split = np.append(is_split, is_split[known.nodes])
+        is_split[known.nodes] = False
+    schedule = engine.build_schedule(parent, lengths, layout)
     tip_of_node = np.full(len(parent) + 1, -1)
     tip_of_node[leaves] = np.arange(len(leaves))
-    tip_of_row = tip_of_node[schedule.node[: schedule.first_fork]]
-    if known:
-        schedule = replace(
-            schedule, node=np.where(schedule.node < tree.num_nodes, schedule.node, -1)
-        )
-    return schedule, tip_of_row
+    tips, forks = np.split(schedule.node, [schedule.first_fork])
+    node = np.where(schedule.node < tree.num_nodes, schedule.node, -1)
+    return replace(schedule, node=node, is_split=schedule.is_split & is_split[forks]), tip_of_node[
+        tips
+    ]
 
 
 def _joined(observations: Iterable[Observations]) -> Observations:

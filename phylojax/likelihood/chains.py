@@ -1,22 +1,10 @@
 """The long-run structure of a Markov chain."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-
-def reachable(rate_matrix: Any) -> Any:
-    """(from, to): whether any sequence of changes, or none, leads from the one to the other."""
-    size = rate_matrix.shape[-1]
-    reaches = (rate_matrix > 0) | np.eye(size, dtype=bool)
-    for _ in range((size - 1).bit_length()):
-        if isinstance(reaches, np.ndarray) and reaches.all():
-            break
-        steps = reaches.astype(np.float32)
-        reaches = steps @ steps > 0
-    return reaches
+from phylojax.engine.reach import reachable
 
 
 def closed_classes(rate_matrix: np.ndarray) -> list[np.ndarray]:

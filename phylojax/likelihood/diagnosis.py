@@ -8,8 +8,9 @@ import numpy as np
 from phylojax.data import Tree
 from phylojax.data.names import listing, quoted
 from phylojax.engine import collapse_zero_branches
+from phylojax.engine.reach import reachable
 from phylojax.errors import InputError
-from phylojax.likelihood.chains import closed_classes, reachable
+from phylojax.likelihood.chains import closed_classes
 from phylojax.likelihood.parts import Part
 from phylojax.likelihood.root import Root
 from phylojax.models import Model
@@ -39,7 +40,8 @@ class Check:
             seen = (table if len(part.names) == 1 else table[:1]) @ model.emission.T
             process = checked_process(model, part.root, part.binding.own(values), seen)
             self.processes.append(process)
-            if self.impossible_because is None and process.recorded_as is None:
+            # Tip error, and changes at splits, can explain what the branches alone cannot.
+            if not (self.impossible_because or process.recorded_as is not None or model.lineages):
                 self.impossible_because = _conflict_at_no_distance(
                     tree, part.names, points, table, codes
                 ) or _unreachable_observations(model, part.root, process, seen)

@@ -1,9 +1,11 @@
 """The likelihood: a pytree of arrays that is also a pure function of named parameters."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, Self
 
 import jax
@@ -22,6 +24,7 @@ from phylojax.io import as_tree
 from phylojax.likelihood import diagnosis
 from phylojax.likelihood import lengths as branch_lengths
 from phylojax.likelihood.arrangement import arrange
+from phylojax.likelihood.diversity import Sampling, require_suitable
 from phylojax.likelihood.lengths import LENGTHS
 from phylojax.likelihood.nodes import KnownNodes, NodeStates
 from phylojax.likelihood.partitions import Partition, as_partitions
@@ -35,9 +38,10 @@ from phylojax.likelihood.root import Root, RootLike
 from phylojax.likelihood.source import Source
 from phylojax.likelihood.stack import Stack
 from phylojax.models import Model, Parameter
+from phylojax.models.chromosome_strings import CountRange
 from phylojax.models.dependencies import Declaration
 from phylojax.models.model import require_values, without
-from phylojax.models.parameters import Values, starting_values
+from phylojax.models.parameters import Integer, Values, starting_values
 from phylojax.models.regimes import Epochs
 
 
@@ -61,6 +65,9 @@ class Likelihood:
         fixed: values for parameters that are to be held.
         free_lengths: make the branch lengths a parameter, "branch_lengths".
         node_states: states that are known at internal nodes, as in `{("a", "b"): "woody"}`.
+        min_count, max_count: the range of chromosome counts, for a model string. By default it runs
+            from 1 to a ceiling that comes from the data, and that a fit may raise.
+        sampling: for diversification, the share of species that are in the tree, or one by state.
         unmatched: what to do with names that only one side has: "error", "prune" or "keep".
         schedule: "narrow" suits a CPU and "wide" a GPU. By default the device decides.
 
@@ -85,13 +92,20 @@ class Likelihood:
         fixed: Values | None = None,
         free_lengths: bool = False,
         node_states: NodeStates | None = None,
+        min_count: int = 1,
+        max_count: int | None = None,
+        sampling: Sampling | None = None,
         unmatched: str = "error",
         schedule: engine.ScheduleName | None = None,
     ) -> None:
         use_compilation_cache()
         tree, matrix = match(as_tree(tree), as_characters(characters), unmatched)
-        partitions = as_partitions(model)
-        parts, left_out = parts_of(matrix, partitions, root, dependencies)
+        partitions, dependencies = as_partitions(model), tuple(dependencies)
+        given = dict(locals(), characters=matrix, model=partitions)
+        arguments = {name: given[name] for name in _ARGUMENTS}
+        parts, left_out = parts_of(
+            matrix, partitions, root, dependencies, CountRange(min_count, max_count)
+        )
         parts = with_distinct_names(parts, len(partitions), shared)
 
         every, held = all_parameters(parts), dict(fixed or {})
@@ -100,6 +114,7 @@ class Likelihood:
             tree, unit = branch_lengths.freed(tree, parts, every, held)
             held |= unit
         tree.require_lengths()
+        require_suitable(tree, parts, sampling, free_lengths)
         self.fixed = {name: float(value) for name, value in held.items()}
         self.parameters, self.scale = without(every, held), branch_lengths.scale_of(tree)
 
@@ -107,8 +122,25 @@ class Likelihood:
         check = diagnosis.Check(tree, parts, starting_values(self.parameters, self.scale) | held)
         if check.impossible_because:
             note(check.impossible_because)
-        stacks, by_stack = arrange(parts, check.processes, tree, known, check.is_crowded, schedule)
-        source = Source(tree, matrix, partitions, by_stack, check.impossible_because, left_out)
+        stacks, by_stack = arrange(
+            parts,
+            check.processes,
+            tree,
+            known,
+            check.is_crowded,
+            1 if sampling is None else sampling,
+            schedule,
+        )
+        source = Source(
+            tree,
+            matrix,
+            partitions,
+            by_stack,
+            check.impossible_because,
+            left_out,
+            arguments,
+            max_count is None,
+        )
         if free_lengths:
             self.parameters += (branch_lengths.lengths_parameter(tree),)
         self._source: Source | None = source
@@ -132,6 +164,22 @@ class Likelihood:
     def log_recordable(self, parameters: Values) -> Array:
         """By character, the log of the probability that conditioning divides by."""
         return self._evaluate(_log_recordable, parameters)
+
+    def over_integers(self, parameters: Values) -> Array:
+        """The log-likelihood averaged over all values of the whole-number parameters, such as a base
+        number, which `parameters` leaves out. A sampler can follow its gradient."""
+        ranges = {p.name: p.domain.values for p in self.parameters if isinstance(p.domain, Integer)}
+        grid = np.array(list(product(*ranges.values())), dtype=float)
+        at = jax.checkpoint(lambda row: self({**parameters, **dict(zip(ranges, row, strict=True))}))
+        return jax.nn.logsumexp(jax.lax.map(at, grid)) - np.log(len(grid))
+
+    def survival(self, parameters: Values) -> Array:
+        """Under diversification: by state, the chance that one lineage as old as the root has a
+        descendant in the tree."""
+        for number, stack in enumerate(self.stacks):
+            if stack.diversity:
+                return self._evaluate(partial(_survival, stack=number), parameters)
+        raise InputError("The model has no diversification.")
 
     def marginals(self, parameters: Values, character: str | None = None) -> np.ndarray:
         """(node, state): the probability of each of a character's full states, given the data."""
@@ -258,6 +306,16 @@ class Likelihood:
         by_node = jnp.zeros((tree.num_nodes, by_tip.shape[1])).at[tree.tips].set(by_tip)
         return self.with_stacks([replace(stack, data=stack.data.with_lone_pattern(by_node))])
 
+    def rebuilt(self, **changes: Any) -> Self:
+        """A likelihood made as this one was, but with some arguments changed."""
+        return type(self)(**self.source.arguments | changes)
+
+    def with_ceiling(self, max_count: int) -> Self:
+        """The likelihood with another ceiling on chromosome counts, which a fit may still raise."""
+        new = self.rebuilt(max_count=max_count)
+        new._source = replace(new.source, has_free_ceiling=self.source.has_free_ceiling)
+        return new
+
     def with_stacks(self, stacks: Iterable[Stack]) -> Self:
         new = copy(self)
         new.stacks, new._source = tuple(stacks), None
@@ -307,6 +365,9 @@ class Likelihood:
         return results if self._order is None else results[self._order]
 
 
+_ARGUMENTS = tuple(inspect.signature(Likelihood).parameters)
+
+
 @jax.jit
 def _to_device(arrays: tuple) -> tuple:
     """Like `jax.device_put`, which takes half as long as a whole fit on a small tree."""
@@ -339,6 +400,11 @@ def _marginals(likelihood: Likelihood, values: Values, stack: int, block: int) -
 def _root_weights(likelihood: Likelihood, values: Values, stack: int) -> Array:
     stacks, values = likelihood._at(values)
     return stacks[stack].root_weights(values)
+
+
+@partial(jax.jit, static_argnames="stack")
+def _survival(likelihood: Likelihood, values: Values, stack: int) -> Array:
+    return likelihood.stacks[stack].survival({**values, **likelihood.fixed})
 
 
 def _require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:

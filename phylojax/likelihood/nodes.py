@@ -26,6 +26,8 @@ class KnownNodes(NamedTuple):
         if not isinstance(states, Mapping):
             raise InputError("Give the nodes' states as a dict, as in {('a', 'b'): 'woody'}.")
         nodes = [find_node(tree, node) for node in states]
+        if len(set(nodes)) < len(nodes) or not tree.num_children[nodes].all():
+            raise InputError("States can be fixed at internal nodes only, and once at each.")
         cells, codes = numbering(MISSING), np.zeros((len(nodes), characters.num_characters), int)
         for row, known in enumerate(states.values()):
             if not isinstance(known, Mapping) and characters.num_characters > 1:

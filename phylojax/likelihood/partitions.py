@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from phylojax import models
 from phylojax.data import Characters
 from phylojax.data.cells import in_state_order
@@ -13,7 +15,14 @@ from phylojax.data.selection import Selection, selected, with_second_state
 from phylojax.errors import InputError
 from phylojax.likelihood.root import RootLike
 from phylojax.models import Model
+from phylojax.models.chromosome_strings import (
+    CountRange,
+    chromosome_chain,
+    count_column,
+    with_traits,
+)
 from phylojax.models.complexes import Complex, complexes
+from phylojax.models.counts import are_counts, count_of_each_state, require_counts
 from phylojax.models.dependencies import Declaration
 from phylojax.models.normalised import BASES
 from phylojax.models.recoding import joined_columns
@@ -74,7 +83,10 @@ def as_partitions(model: Any) -> list[Partition]:
 
 
 def assign(
-    characters: Characters, partitions: list[Partition], dependencies: Iterable[Declaration]
+    characters: Characters,
+    partitions: list[Partition],
+    dependencies: Iterable[Declaration],
+    counts: CountRange,
 ) -> Iterator[Assignment]:
     connected = complexes(characters, dependencies)
     for partition, names in zip(partitions, _members(characters, partitions), strict=True):
@@ -86,7 +98,8 @@ def assign(
                     f"{listing(each.characters.names)} depend on one another, so they must be "
                     f"fitted together and in one partition, but {listing(apart)} is not."
                 )
-        for some, model, is_joint in _models(own, partition, inside):
+        for some, model, is_joint in _models(own, partition, inside, counts):
+            _require_counts_in_range(some, model, is_joint)
             yield Assignment(partition, some, _completed(model, partition), is_joint)
 
 
@@ -114,7 +127,7 @@ def _members(characters: Characters, partitions: list[Partition]) -> list[list[s
 
 
 def _models(
-    characters: Characters, partition: Partition, connected: list[Complex]
+    characters: Characters, partition: Partition, connected: list[Complex], counts: CountRange
 ) -> Iterator[tuple[Characters, Model, bool]]:
     if isinstance(model := partition.model, Model):
         if connected:
@@ -123,6 +136,11 @@ def _models(
         yield (characters[traits], model, True) if traits else (characters, model, False)
         return
     recipe = Recipe.of(model)
+    if recipe.is_for_counts:
+        if connected:
+            raise InputError(f"{recipe.name} takes no dependencies; see +DEP.")
+        yield _of_counts(characters, recipe, counts)
+        return
     _require_one_kind(characters)
     characters.require_discrete()
     if recipe.form and not connected:
@@ -145,6 +163,33 @@ def _models(
             yield some, recipe.model(states, is_ordered), False
         except InputError as error:
             raise InputError(f"{listing(names, 3)}: {error}" if len(alike) > 1 else error) from None
+
+
+def _of_counts(
+    characters: Characters, recipe: Recipe, counts: CountRange
+) -> tuple[Characters, Model, bool]:
+    if recipe.form and (recipe.form not in ("independent", "general") or len(characters.names) < 2):
+        raise InputError(f"{recipe.name} needs a column of counts and a trait, and +DEP or +IND.")
+    column = characters[count_column(characters)] if recipe.form else characters
+    seen, declared = require_counts(column), column.columns[0].declared_states
+    if counts == CountRange() and are_counts(declared):
+        counts = CountRange(min(map(int, declared)), max(map(int, declared)))
+    require_counts(column, counts.lowest, counts.highest or np.inf)
+    chain = chromosome_chain(recipe.base, seen, counts, recipe.convention)
+    if not recipe.form:
+        return characters, recipe.finish(chain), False
+    chain = with_traits(chain, column.names[0], characters, depends=recipe.form == "general")
+    return characters[chain.traits], recipe.finish(chain), True
+
+
+def _require_counts_in_range(characters: Characters, model: Model, is_joint: bool) -> None:
+    if model.counts and (is_joint or len(model.traits) < 2):
+        position, counts = (
+            model.traits.index(model.counts.trait or "") if is_joint else None,
+            count_of_each_state(model),
+        )
+        column = characters if position is None else characters[characters.names[position]]
+        require_counts(column, counts.min(), counts.max())
 
 
 def _states(characters: Characters, recipe: Recipe) -> Sequence[tuple[str, ...]]:

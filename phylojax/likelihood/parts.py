@@ -15,6 +15,7 @@ from phylojax.errors import InputError
 from phylojax.likelihood.partitions import Assignment, Partition, assign
 from phylojax.likelihood.root import Root, RootLike
 from phylojax.models import Model, Parameter
+from phylojax.models.chromosome_strings import CountRange
 from phylojax.models.dependencies import Declaration
 from phylojax.models.model import unknown_parameter
 from phylojax.models.parameters import Share, Values
@@ -86,9 +87,10 @@ def parts_of(
     partitions: list[Partition],
     root: RootLike | None,
     dependencies: Iterable[Declaration],
+    counts: CountRange = CountRange(),  # noqa: B008
 ) -> tuple[list[Part], str | None]:
     """The parts, and a sentence on any characters that their conditioning rules out."""
-    assignments = assign(characters, partitions, dependencies)
+    assignments = assign(characters, partitions, dependencies, counts)
     return _without_unrecordable([Part.of(each, root) for each in assignments])
 
 

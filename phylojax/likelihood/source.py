@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,21 @@ class Source:
     parts_by_stack: list[list[Part]]
     impossible_because: str | None
     left_out: str | None
+    arguments: dict[str, Any]
+    """What the likelihood was made from."""
+    has_free_ceiling: bool
+    """Whether a ceiling on chromosome counts, if there is one, may be raised."""
+
+    @cached_property
+    def largest_count(self) -> int | None:
+        """Of the chromosome counts whose ceiling may be raised."""
+        counts: list[int] = []
+        for part in self.parts if self.has_free_ceiling else []:
+            about = part.model.counts
+            if about and not about.convention and isinstance(part.partition.model, str):
+                column = part.characters[about.trait] if about.trait else part.characters
+                counts += [] if column.columns[0].declared_states else map(int, column.seen_states)
+        return max(counts, default=None)
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -16,8 +16,10 @@ from jax import Array, lax
 
 from phylojax import engine
 from phylojax.arrays import namespace
+from phylojax.engine.reach import reachable
+from phylojax.errors import InputError
 from phylojax.likelihood import sums
-from phylojax.likelihood.chains import reachable
+from phylojax.likelihood.diversity import Diversity
 from phylojax.likelihood.parts import Binding
 from phylojax.likelihood.patterns import Patterns
 from phylojax.likelihood.root import Root
@@ -55,6 +57,7 @@ class Stack:
     roots: tuple[Root, ...]
     changes: Any
     """(2, change): the sources and targets of all that can happen, if Q is kept sparse."""
+    diversity: Diversity | None
     bindings: tuple[Binding, ...] = field(metadata={"static": True})
     forms_matrices: bool = field(metadata={"static": True})
     """Whether each branch's matrix is formed beforehand, or its factors applied to vectors."""
@@ -68,6 +71,8 @@ class Stack:
         return max(len(binding.model.states) for binding in self.bindings)
 
     def with_lengths(self, lengths: Any) -> "Stack":
+        if self.diversity:
+            raise InputError("Diversification needs the tree's own ages.")
         return replace(self, branches=Branches.of(self.data.schedule, lengths))
 
     def with_exponent_per_state(self) -> "Stack":
@@ -102,6 +107,9 @@ class Stack:
         if self.recordable is None:
             return jnp.zeros(1 if self.data.position is None else len(self.data.position))
         return self._log_recordable(self._settings(values)[0])
+
+    def survival(self, values: Values) -> Array:
+        return self._settings(values)[0].census.survival[0]
 
     def root_weights(self, values: Values) -> Array:
         """(state, character)."""
@@ -155,11 +163,31 @@ class Stack:
             )
         process = jax.tree.map(lambda *leaves: jnp.stack(leaves), *processes)
         by_category = jnp.stack(priors).swapaxes(1, 2).repeat(process.speeds.shape[1], axis=2)
+        lineages, join, census = self.bindings[0].model.lineages, None, None
+        if lineages:
+            join = engine.SplitJoin(jnp.asarray(lineages.events), process.split_weights[0])
+        if self.forms_matrices:
+            sweeps = self._given_matrices(process)
+        elif self.diversity and lineages and join:
+            crossing, survival = engine.diversification(
+                process.rate_matrices[0, 0, 0],
+                self.changes,
+                join,
+                process.extinction[0],
+                self.diversity.sampling,
+                self.diversity.oldest,
+                self.data.schedule.layout,
+            )
+            sweeps = _of_one_group([(crossing, self.diversity.branches)])
+            census = self.diversity.census(lineages, join, survival)
+        else:
+            sweeps = _of_one_group(self._factored(process))
         setting = Setting(
-            self._given_matrices(process) if self.forms_matrices else self._factored(process),
+            sweeps,
             process.weights.reshape(len(priors), -1),
             by_category,
             process.recorded_as,
+            *_of_one_group((join, census)),
             self.roots[0].kind == "fitzjohn",
         )
         return setting, process.expected_count
@@ -167,13 +195,13 @@ class Stack:
     def _factored(self, process: Process) -> list[tuple[Any, Any]]:
         """A sweep for each category of the one group."""
         (components,), (speeds,) = process.rate_matrices, process.speeds
-        crossings = [self._crossing(rates, speeds.max()) for rates in components]
+        shortest = None if self.data.per_state else _least(self.branches.lengths) * _least(speeds)
+        crossings = [self._crossing(rates, speeds.max(), shortest) for rates in components]
         if self.data.per_state:
             crossings = list(map(engine.PerStateCrossing, crossings))
         has_speeds = not self.bindings[0].model.is_chain
         lengths = [self._divided() * speed for speed in speeds] if has_speeds else [self._divided()]
-        sweeps = [(crossing, each) for crossing in crossings for each in lengths]
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], sweeps)
+        return [(crossing, each) for crossing in crossings for each in lengths]
 
     def _given_matrices(self, process: Process) -> list[tuple[Any, Any]]:
         """One sweep, in which matrices are (group, side, fork, category, from, to)."""
@@ -213,15 +241,24 @@ class Stack:
         lengths = self.branches.lengths
         return lengths if self.shares is None else lengths[..., None] * self.shares
 
-    def _crossing(self, by_regime: Array, fastest: Array) -> engine.Crossing:
+    def _crossing(self, by_regime: Array, fastest: Array, shortest: Any = None) -> engine.Crossing:
         longest, layout = self.branches.longest * fastest, self.data.schedule.layout
         crossings = tuple(
-            engine.markov_crossing(rates, longest, layout)
+            engine.markov_crossing(rates, longest, layout, shortest=shortest)
             if self.changes is None
             else engine.sparse_crossing(rates, self.changes, longest, self.may_drift)
             for rates in by_regime
         )
         return crossings[0] if self.shares is None else engine.ChainedCrossing(crossings)
+
+
+def _of_one_group(arrays: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], arrays)
+
+
+def _least(values: Array) -> Array:
+    """Of those above zero."""
+    return lax.stop_gradient(jnp.where(values > 0, values, jnp.inf).min())
 
 
 def _padded(array: Any, size: int, num_axes: int) -> Array:

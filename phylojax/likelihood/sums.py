@@ -27,12 +27,19 @@ class Setting:
     priors: Any
     """(state, category). FitzJohn's root takes its weights from the data instead."""
     recorded_as: Any
+    join: Any
+    """None if it has no parameters, and so is the patterns' own."""
+    census: Any
     is_fitzjohn: bool = field(metadata={"static": True})
 
 
 def log_probabilities(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Array:
     terms = _pruned(patterns, setting, tables, tips)
-    return terms.log_sum(_weights(setting, terms))
+    weights, census = _weights(setting, terms), setting.census
+    if census is None:
+        return terms.log_sum(weights)
+    condition = 1 if census.divisors is None else census.divisors @ weights
+    return terms.log_sum(weights) + census.log_constant - jnp.log(condition)
 
 
 def root_weights(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> Array:
@@ -66,8 +73,12 @@ def marginals(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> A
 
 def _problems(patterns: Patterns, setting: Setting, tables: Any, tips: Any) -> list[engine.Problem]:
     tips, schedule = probabilities(tips, tables, setting.recorded_as), patterns.schedule
+    if setting.census is not None:
+        is_sampled = schedule.node[: schedule.first_fork, None, None] >= 0
+        tips = tips * jnp.where(is_sampled, setting.census.sampling[:, None], 1)
+    join = patterns.join if setting.join is None else setting.join
     return [
-        engine.Problem(schedule, crossing, patterns.join, branches, tips, patterns.per_state)
+        engine.Problem(schedule, crossing, join, branches, tips, patterns.per_state)
         for crossing, branches in setting.sweeps
     ]
 

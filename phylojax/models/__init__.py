@@ -1,5 +1,6 @@
 """Models: from named parameters to a rate matrix over named states. They know no tree."""
 
+from phylojax.models.chromosomes import chromosomes
 from phylojax.models.conditioning import conditioned
 from phylojax.models.custom import from_function, from_matrix
 from phylojax.models.dollo import stochastic_dollo
@@ -16,9 +17,10 @@ from phylojax.models.mk import (
 )
 from phylojax.models.model import Model
 from phylojax.models.normalised import directional, f81, gtr, hky, jukes_cantor, lewis_mk, one_rate
-from phylojax.models.parameters import Domain, Parameter, Positive, Probability, Rate, Real
+from phylojax.models.parameters import Domain, Integer, Parameter, Positive, Probability, Rate, Real
 from phylojax.models.recording import tip_error
 from phylojax.models.regimes import clade_regimes, epoch_regimes
+from phylojax.models.speciation import cladogenetic, diversification
 from phylojax.models.strings import parse
 from phylojax.models.structured import (
     correlated,
@@ -40,6 +42,7 @@ from phylojax.models.variation import (
 
 __all__ = [
     "Domain",
+    "Integer",
     "Model",
     "Parameter",
     "Positive",
@@ -48,11 +51,14 @@ __all__ = [
     "Real",
     "all_rates_different",
     "beta_frequencies",
+    "chromosomes",
     "clade_regimes",
+    "cladogenetic",
     "conditioned",
     "correlated",
     "covarion",
     "directional",
+    "diversification",
     "embedded",
     "epoch_regimes",
     "equal_rates",

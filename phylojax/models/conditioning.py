@@ -74,6 +74,7 @@ def conditioned(
     """
     if kind not in LABELS or tips not in ("scored", "all"):
         raise InputError(f'Conditioning is {listing(LABELS)}, among the tips "scored" or "all".')
+    base.require_no_speciation("conditioning on patterns")
     if base.conditioning:
         raise InputError(f"{base.name} is conditioned already.")
     require_state_count(len(base.states), MAX_DENSE_STATES)

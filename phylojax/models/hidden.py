@@ -96,6 +96,7 @@ def hidden_rates(base: Model, num_classes: int, form: Form = "corhmm") -> Model:
         form,
         traits=base.traits,
         root=base.root,
+        counts=base.counts,
     )
 
 
@@ -115,6 +116,7 @@ def covarion(base: Model) -> Model:
         switching,
         traits=base.traits,
         root=base.root,
+        counts=base.counts,
     )
 
 

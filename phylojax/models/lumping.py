@@ -10,7 +10,7 @@ from phylojax.data.cells import state_name
 from phylojax.data.names import abridged, listing, quoted, repeated
 from phylojax.errors import InputError
 from phylojax.models.model import Derived, Model, indicator, require_state_count, require_values
-from phylojax.models.parameters import Share, TreeScale, Values
+from phylojax.models.parameters import Integer, Share, TreeScale, Values
 
 _NUM_TRIALS = 3
 
@@ -96,8 +96,10 @@ def lump(
     name = f"lumped({model.name})"
     for values in trials:
         if violations := _violations(model, labels, values):
-            traits = model.traits if labels == model.emits else ()
-            return Lumping(violations, Disguised.of(model, name=name, emits=labels, traits=traits))
+            renamed = (
+                {} if labels == model.emits else {"emits": labels, "traits": (), "counts": None}
+            )
+            return Lumping(violations, Disguised.of(model, name=name, **renamed))
     merged = Aggregated(name, names, names, model.parameters, model, labels, root=model.root)
     return Lumping((), _without_idle_parameters(merged, *trials[:2]).named(name))
 
@@ -133,7 +135,9 @@ def _arbitrary_values(model: Model, seed: int) -> dict[str, float]:
     draws = np.random.default_rng(seed).uniform(0.1, 1, len(model.parameters))
     scale = TreeScale(1.0, 0.05)
     return {
-        p.name: float(draw * (p.domain.typical(scale) or 1))
+        p.name: float(
+            (1 if isinstance(p.domain, Integer) else draw) * (p.domain.typical(scale) or 1)
+        )
         for p, draw in zip(model.parameters, draws, strict=True)
     }
 

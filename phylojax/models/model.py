@@ -12,11 +12,13 @@ from phylojax.data.cells import state_name
 from phylojax.data.names import listing, quoted, repeated, suggestion
 from phylojax.engine import Join, ProductJoin
 from phylojax.errors import InputError
-from phylojax.models.parameters import Parameter, Share, Values
+from phylojax.models.counts import Counts
+from phylojax.models.parameters import Integer, Parameter, Share, Values
 
 if TYPE_CHECKING:
     from phylojax.models.conditioning import Conditioning
     from phylojax.models.regimes import Regimes
+    from phylojax.models.speciation import Lineages
 
 MAX_STATES = 2048
 MAX_DENSE_STATES = 256
@@ -48,6 +50,9 @@ class Process(NamedTuple):
     """(state, observed state): probabilities, if tips can be recorded wrongly."""
     expected_count: Any = None
     """If the number of characters is itself data: its mean, unrecordable ones included."""
+    split_weights: Any = None
+    """For each of the model's splits: its probability, or with `extinction` its rate."""
+    extinction: Any = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +67,8 @@ class Model(ABC):
         root: the root that it has unless another is asked for.
         conditioning: which patterns could have been recorded, if not all.
         regimes: where on the tree each regime holds, if there are several.
+        counts: set if the states include chromosome counts.
+        lineages: set if a node is a speciation.
     """
 
     name: str
@@ -73,6 +80,8 @@ class Model(ABC):
     root: str = "equal"
     conditioning: "Conditioning | None" = None
     regimes: "Regimes | None" = None
+    counts: Counts | None = None
+    lineages: "Lineages | None" = None
 
     def __post_init__(self) -> None:
         if len(self.emits) != len(self.states):
@@ -125,6 +134,10 @@ class Model(ABC):
     def chain_parameters(self) -> tuple[Parameter, ...]:
         """The parameters of the rate matrices, as against those of speeds and of tip error."""
         return self.parameters
+
+    def require_no_speciation(self, addition: str) -> None:
+        if self.lineages:
+            raise InputError(f"{self.name} has events at its splits, and cannot take {addition}.")
 
     def require_chain(self, purpose: str) -> None:
         if not self.is_chain:
@@ -248,6 +261,7 @@ class Extended(Derived):
 
     @classmethod
     def adding(cls, base: Model, label: str, *added: Parameter, **more: Any) -> Model:
+        base.require_no_speciation(f"+{label}" if label else "a multiplier")
         name, parameters = f"{base.name}+{label}", base.parameters + added
         return cls.of(base, name=name, parameters=parameters, added=added, **more)
 
@@ -307,7 +321,8 @@ def require_in_domain(parameter: Parameter, value: Any) -> None:
     is_number = array.shape == shape and array.dtype.kind in "biuf"
     if not is_number or not parameter.domain.contains(array):
         low, high = parameter.domain.limits
-        numbers = f"{parameter.size:,} finite numbers" if shape else "one finite number"
+        kind = "whole" if isinstance(parameter.domain, Integer) else "finite"
+        numbers = f"{parameter.size:,} {kind} numbers" if shape else f"one {kind} number"
         raise InputError(
             f"{quoted(parameter.name)} must be {numbers} from {low:g} to {high:g}, "
             f"not {value if is_number else repr(value)}."

@@ -140,6 +140,24 @@ class Rate(Positive):
 
 
 @dataclass(frozen=True)
+class Speciation(Rate):
+    """A rate about as fast as the tree's own splits."""
+
+    def typical(self, scale: TreeScale) -> Any:
+        return 0.7 / scale.mean_length
+
+    def start_range(self, scale: TreeScale) -> tuple[float, float]:
+        low, high = self.coordinate(self.typical(scale) * np.array([0.2, 2]), scale)
+        return low, high
+
+
+@dataclass(frozen=True)
+class Extinction(Speciation):
+    def typical(self, scale: TreeScale) -> Any:
+        return 0.2 / scale.mean_length
+
+
+@dataclass(frozen=True)
 class Length(Positive):
     """A branch length. Short ones are searched by their square roots, on which scale the data say
     about as much of one as of another."""
@@ -210,13 +228,15 @@ class Share(Probability):
 
 @dataclass(frozen=True)
 class Real(Domain):
-    """Any number, of about unit size."""
+    """Any number, of about the size of `unit`."""
+
+    unit: float = 1.0
 
     def value(self, coordinate: Any, scale: TreeScale) -> Any:
-        return coordinate
+        return coordinate * self.unit
 
     def coordinate(self, value: Any, scale: TreeScale) -> Any:
-        return value
+        return value / self.unit
 
     def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
         return self.limits
@@ -230,6 +250,43 @@ class Real(Domain):
     @property
     def limits(self) -> tuple[float, float]:
         return -np.inf, np.inf
+
+    def link(self, value: Any) -> Any:
+        return value
+
+    def unlink(self, linked: Any) -> Any:
+        return linked
+
+
+@dataclass(frozen=True)
+class Integer(Domain):
+    """A whole number. It has no gradient, so a search tries each value in turn."""
+
+    lowest: int
+    highest: int
+
+    @property
+    def values(self) -> range:
+        return range(self.lowest, self.highest + 1)
+
+    def value(self, coordinate: Any, scale: TreeScale) -> Any:
+        return self.lowest + namespace(coordinate).rint(coordinate)
+
+    def coordinate(self, value: Any, scale: TreeScale) -> Any:
+        return np.clip(value, *self.limits) - self.lowest
+
+    def coordinate_limits(self, scale: TreeScale) -> tuple[float, float]:
+        return 0.0, self.highest - self.lowest + 0.25
+
+    def typical(self, scale: TreeScale) -> Any:
+        return self.lowest
+
+    def contains(self, value: Any) -> bool:
+        return bool(self.lowest <= value <= self.highest and value % 1 == 0)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.lowest, self.highest
 
     def link(self, value: Any) -> Any:
         return value
@@ -274,12 +331,12 @@ def distribution(whole: str, parts: tuple[str, ...], values: Values) -> Any:
 def starting_values(parameters: Iterable[Parameter], scale: TreeScale) -> dict[str, float]:
     """Each parameter's initial value, or else about its typical one. No two are quite equal, since
     a gradient cannot tell apart hidden classes that are alike."""
-    return {
-        p.name: float(p.domain.typical(scale) / (1 + 0.5 * (i * _GOLDEN % 1)))
-        if p.initial is None
-        else p.initial
-        for i, p in enumerate(parameters)
-    }
+    values = {}
+    for position, parameter in enumerate(parameters):
+        spread = 0 if isinstance(parameter.domain, Integer) else 0.5 * (position * _GOLDEN % 1)
+        typical = float(parameter.domain.typical(scale) / (1 + spread))
+        values[parameter.name] = typical if parameter.initial is None else parameter.initial
+    return values
 
 
 _GOLDEN = (5**0.5 - 1) / 2

@@ -111,6 +111,7 @@ def epoch_regimes(base: Model, boundaries: Iterable[float]) -> Model:
 
 
 def _with_regimes(base: Model, label: str, regimes: Any, prefixes: tuple[str, ...]) -> Model:
+    base.require_no_speciation(label)
     if base.regimes or not isinstance(base.join, ProductJoin):
         raise InputError(f"{base.name} cannot be given {label}.")
     varying = base.chain_parameters

@@ -5,16 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 from phylojax.data.names import listing, note, quoted, suggestion
 from phylojax.errors import InputError
-from phylojax.models import mk, normalised, variation
+from phylojax.models import chromosome_strings, mk, normalised, variation
+from phylojax.models.chromosome_strings import CountRange, chromosome_chain
 from phylojax.models.conditioning import LABELS, Kind, conditioned
+from phylojax.models.counts import are_counts
 from phylojax.models.dollo import stochastic_dollo
 from phylojax.models.hidden import covarion, hidden_rates
 from phylojax.models.model import Model, States, require_state_count, state_names
 from phylojax.models.recording import tip_error
+from phylojax.models.speciation import By, cladogenetic, diversification
 
 Form = Literal["independent", "switch", "embedded", "general"]
 """How characters that are modelled together affect one another."""
@@ -50,6 +53,12 @@ _ALIASES = {
     "JC69": "JC",
     "HKY85": "HKY",
     "SMM-GEN": "ARD+DEP",
+    "BICHROM": "CONST_RATE+DEP",
+    "CHROMOSSE": "CONST_RATE+CLADO+SSE",
+    "BISSE": "ARD+SSE",
+    "MUSSE": "ARD+SSE",
+    "HISSE": "ARD+H2+SSE",
+    "CLASSE": "ARD+CLADO+SSE",
     **{f"SMM-{form}": f"ARD+{form}" for form in ("IND", "SW", "ED")},
     **{f"MK-SMM-{form}": f"MK+V+{form}" for form in ("IND", "SW", "ED")},
 }
@@ -69,11 +78,21 @@ _MODIFIERS: dict[str, Callable[..., Model]] = {
     ),
 }
 """Applied in this order, however they are written."""
+_DIVERSIFICATION: dict[str, By | None] = {"SSE": None, "CID": "hidden", "BD": "none"}
+_SWITCHES = (
+    "|".join(FORMS),
+    "CLADO",
+    "|".join(_DIVERSIFICATION),
+    "NOCOND",
+    "CHROMEVOL|REVBAYES|DIVERSITREE",
+)
 _HELP = (
     "A model is ER, SYM, ARD, ORDERED, IRREVERSIBLE, PRECURSOR, Mk, Mkv, F81, DIRECTIONAL, DOLLO, "
     "JC, HKY or GTR. It may be followed by +H2, +HB2 or +COV (hidden classes), +G4, +LN4, +I, +B5 "
     "or +M2 (variation), +E (tip error), +V, +INF, +NOABS or +NOPRES (conditioning), and +IND, "
-    "+DEP, +SW or +ED (traits together), as in ARD+H2 or Mkv+G4."
+    "+DEP, +SW or +ED (traits together), as in ARD+H2 or Mkv+G4. For chromosomes there are "
+    "ChromEvol's names, such as CONST_RATE, and BICHROM and CHROMOSSE; for diversification, BISSE, "
+    "MUSSE, HISSE and CLASSE."
 )
 
 
@@ -83,8 +102,12 @@ class Recipe:
 
     name: str
     base: str
-    form: Form | None
     modifiers: tuple[str, ...]
+    form: Form | None
+    has_splits: bool
+    diversification: str
+    is_unconditioned: bool
+    convention: Any
 
     @classmethod
     def of(cls, text: str) -> "Recipe":
@@ -93,8 +116,14 @@ class Recipe:
     @property
     def is_for_matrices(self) -> bool:
         """Whether anyone who asks for it must mean to fit several characters at once."""
+        if self.is_for_counts or self.has_splits or self.diversification:
+            return self.form is not None
         suits_one = (part.startswith(("H", "COV", "E")) for part in self.modifiers)
         return self.base not in _TRAIT_BASES or self.form is not None or not all(suits_one)
+
+    @property
+    def is_for_counts(self) -> bool:
+        return self.base in chromosome_strings.BASES
 
     def uses_order(self, is_ordered: bool) -> bool:
         """Whether a character that is, or is not, marked as ordered changes by steps."""
@@ -106,13 +135,30 @@ class Recipe:
     def chain(self, states: States, is_ordered: bool = False) -> Model:
         """One character's own changes."""
         names, by_steps = state_names(states), self.uses_order(is_ordered)
+        if self.is_for_counts:
+            if not are_counts(names):
+                raise InputError(f"{self.name} needs counts for states, as in range(1, 31).")
+            counts = list(map(int, names))
+            return chromosome_chain(
+                self.base, counts, CountRange(min(counts), max(counts)), self.convention
+            )
         return _chain(self.base, _with_steps_between(names) if by_steps else names, by_steps)
 
     def finish(self, chain: Model) -> Model:
         """The whole model, from the chain of one character or of several."""
-        if chain.traits and self.base != "MK" and self.base not in _TRAIT_BASES:
+        if chain.traits and not (self.base in ("MK", *_TRAIT_BASES) or self.is_for_counts):
             raise InputError(f"Characters are combined under Mk, ER, SYM or ARD, not {self.base}.")
         return _finish(self, chain)
+
+
+def names_in(text: str) -> list[str]:
+    """The models in a list between commas. "ChromEvol" stands for its ten, with any suffixes."""
+    names = []
+    for item in text.strip(", ").split(","):
+        first, plus, rest = item.partition("+")
+        bases = chromosome_strings.CHROMEVOL if first.strip().upper() == "CHROMEVOL" else [first]
+        names += [Recipe.of(base + plus + rest).name for base in bases]
+    return list(dict.fromkeys(names))
 
 
 def parse(text: str, states: States, ordered: bool = False) -> Model:
@@ -136,25 +182,25 @@ def _recipe(text: str) -> Recipe:
             "No common mechanism has a score but nothing to fit. See `phylojax score`, or "
             "no_common_mechanism() in Python."
         )
-    if base not in _BASES:
-        known = [*_BASES, *_ALIASES]
+    if base not in _BASES and base not in chromosome_strings.BASES:
+        known = [*_BASES, *chromosome_strings.BASES, *_ALIASES]
         raise InputError(f"Unknown model {quoted(base)}.{suggestion(base, known)} {_HELP}")
-    forms = [FORMS[part] for part in parts if part in FORMS]
-    by_pattern: dict[str, list[str]] = {pattern: [] for pattern in _MODIFIERS}
-    for part in parts:
-        if part not in FORMS:
-            by_pattern[_pattern_of(part, text)].append(part)
-    if len(forms) > 1 or any(len(alike) > 1 for alike in by_pattern.values()):
+    by_pattern = {_pattern_of(part, text): part for part in parts}
+    if len(by_pattern) < len(parts):
         raise InputError(f"{quoted(text)} has two parts of one kind.")
-    if base == "DOLLO" and (forms or any(part[:1] not in "GL" for part in parts)):
+    form, splits, sse, unconditioned, convention = (by_pattern.get(each, "") for each in _SWITCHES)
+    if not sse and (unconditioned or (convention and base not in chromosome_strings.BASES)):
+        raise InputError(f"{quoted('+' + (unconditioned or convention))} does not apply to {base}.")
+    if base == "DOLLO" and any(part[:1] not in "GL" for part in parts):
         raise InputError("DOLLO takes rate variation, +G or +LN, and nothing else.")
     name = re.sub("^MKV?", lambda found: found[0].capitalize(), text)
-    modifiers = tuple(part for alike in by_pattern.values() for part in alike)
-    return Recipe(name, base, forms[0] if forms else None, modifiers)
+    modifiers = tuple(by_pattern[pattern] for pattern in _MODIFIERS if pattern in by_pattern)
+    switches = FORMS.get(form), bool(splits), sse, bool(unconditioned), convention.lower() or None
+    return Recipe(name, base, modifiers, *switches)
 
 
 def _pattern_of(part: str, text: str) -> str:
-    for pattern in _MODIFIERS:
+    for pattern in *_MODIFIERS, *_SWITCHES:
         if re.fullmatch(pattern, part, re.ASCII):
             return pattern
     raise InputError(f"Unknown part {quoted('+' + part)} in {quoted(text)}. {_HELP}")
@@ -171,6 +217,16 @@ def _finish(recipe: Recipe, chain: Model) -> Model:
     for part in recipe.modifiers:
         pattern = _pattern_of(part, recipe.name)
         model = _MODIFIERS[pattern](model, *re.fullmatch(pattern, part).groups())  # type: ignore[union-attr]
+    if recipe.diversification:
+        model = diversification(
+            model,
+            _DIVERSIFICATION[recipe.diversification],
+            events=recipe.has_splits,
+            survival=False if recipe.is_unconditioned else None,
+            convention=recipe.convention,
+        )
+    elif recipe.has_splits:
+        model = cladogenetic(model)
     return model.named(recipe.name)
 
 

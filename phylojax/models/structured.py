@@ -93,7 +93,10 @@ def trait(name: str, model: Model) -> Model:
             f"{quoted(name)} must be one character, and have no {JOINER} in its states' names."
         )
     parameters = tuple(parameter.within(f"{name}:") for parameter in model.parameters)
-    return Trait.of(model, name=name, parameters=parameters, traits=(name,), prefix=f"{name}:")
+    counts = model.counts and model.counts._replace(trait=name)
+    return Trait.of(
+        model, name=name, parameters=parameters, traits=(name,), counts=counts, prefix=f"{name}:"
+    )
 
 
 def independent(*models: Model) -> Model:
@@ -155,7 +158,9 @@ def inapplicable_unless(model: Model, traits: str | Iterable[str], when: When) -
         return JOINER.join(GAP if name in hidden else part for name, part in parts)
 
     looks = zip(model.emits, _is_on(model, when), strict=True)
-    return replace(model, emits=tuple(look if is_on else masked(look) for look, is_on in looks))
+    emits = tuple(look if is_on else masked(look) for look, is_on in looks)
+    counts = None if model.counts and model.counts.trait in hidden else model.counts
+    return replace(model, emits=emits, counts=counts)
 
 
 def embedded(controller: Model, dependent: Model, when: When, entry: When | None = None) -> Model:
@@ -261,6 +266,8 @@ def _product(label: str, factors: tuple[Model, ...], contexts: Sequence[Sequence
         factors,
         tuple(map(tuple, contexts)),
         traits=tuple(name for factor in factors for name in factor.traits),
+        root="fitzjohn" if any(factor.root == "fitzjohn" for factor in factors) else "equal",
+        counts=next((factor.counts for factor in factors if factor.counts), None),
     )
 
 

@@ -163,6 +163,7 @@ def mixture(*components: Model) -> Model:
         components,
         traits=first.traits,
         root=first.root,
+        counts=first.counts,
     )
 
 

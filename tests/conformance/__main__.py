@@ -4,10 +4,14 @@ import argparse
 import json
 from pathlib import Path
 
-from tests.conformance import morphology, traits
+from tests.conformance import chromosomes, morphology, traits
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference"
-FAMILIES = {"traits": traits.evaluate, "morphology": morphology.evaluate}
+FAMILIES = {
+    "traits": traits.evaluate,
+    "morphology": morphology.evaluate,
+    "chromosomes": chromosomes.evaluate,
+}
 
 
 def evaluate(family, case, folder):
