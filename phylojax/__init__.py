@@ -9,7 +9,7 @@ from phylojax.data.characters import side_by_side
 from phylojax.data.ontology import Annotation
 from phylojax.errors import InputError, InputWarning
 from phylojax.history import ancestral_states, simulate
-from phylojax.inference import Fit, compare, fit, fit_each
+from phylojax.inference import Fit, compare, fit, fit_all, fit_each
 from phylojax.io import (
     as_tree,
     count_trees,
@@ -47,6 +47,7 @@ __all__ = [
     "count_trees",
     "dependencies_from",
     "fit",
+    "fit_all",
     "fit_each",
     "iter_trees",
     "match",

@@ -15,22 +15,28 @@ def columns_of(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> Columns
     return {header: [row[position] for row in rows] for position, header in enumerate(headers)}
 
 
-def to_frame(columns: Columns) -> "pd.DataFrame":
-    """A data frame indexed by the first column."""
+def to_frame(columns: Columns, num_keys: int = 1) -> "pd.DataFrame":
+    """A data frame indexed by the first column, or columns."""
     import pandas as pd
 
-    return pd.DataFrame(columns).set_index(next(iter(columns)))
+    return pd.DataFrame(columns).set_index(list(columns)[:num_keys])
 
 
 def format_text(columns: Columns) -> str:
     """Aligned columns: numbers to the right, to four digits, and text to the left."""
     aligned = []
     for header, values in columns.items():
-        cells = [header, *(f"{v:.4g}" if isinstance(v, float) else printable(v) for v in values)]
+        cells = [header, *(_cell(v) for v in values)]
         is_numeric = all(isinstance(value, int | float | Figure) for value in values)
         width = max(map(len, cells))
         aligned.append([cell.rjust(width) if is_numeric else cell.ljust(width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*aligned, strict=True))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if value == value else ""
+    return printable(value)
 
 
 class Figure(str):

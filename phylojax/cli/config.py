@@ -33,6 +33,9 @@ SCHEMA = _MODEL | {
     "ordered": _NAMES,
     "free_lengths": bool,
     "shared": (bool, [str]),
+    "min_count": int,
+    "max_count": int,
+    "sampling": (*_NUMBER, {"*": _NUMBER}),
     "fixed": {"*": _NUMBER},
     "dependency": [_DEPENDENCY | {"inapplicable": _NAME, "starts": _NAME}],
     "synchrony": [{"characters!": _NAMES, "states": [[_NAME]]}],
@@ -94,19 +97,29 @@ class Config:
                 entry["characters"] = ontology.characters_in(region, annotations, characters)
             elif "characters" in entry:
                 entry["characters"] = selected(characters, entry["characters"])
-        node_states = {}
+        node_states: dict[Any, Any] = {}
         for entry in settings.get("node", []):
             at, state = entry["at"], entry["state"]
             if isinstance(state, dict):
                 state = {selected_one(characters, name): value for name, value in state.items()}
-            node_states[at if isinstance(at, str) else tuple(at)] = state
+            if (node := at if isinstance(at, str) else tuple(at)) in node_states:
+                raise InputError(f"Give all the states at {at} in one [[node]].")
+            node_states[node] = state
         resolved = tuple(each.resolved(characters) for each in declared)
         return cls(settings, resolved, partitions, node_states, tuple(files))
 
     def within(self, characters: Characters) -> "Config":
-        """Without the dependencies of characters that are not among these."""
-        kept = (each for each in self.dependencies if each.members[0] in characters)
-        return replace(self, dependencies=tuple(kept))
+        """Without what it says of characters that are not among these."""
+        kept = tuple(each for each in self.dependencies if each.members[0] in characters)
+        if needed := [name for each in kept for name in each.members if name not in characters]:
+            raise InputError(f"The chosen characters depend on {listing(needed)}. Choose it too.")
+        node_states = {
+            node: {name: state for name, state in known.items() if name in characters}
+            if isinstance(known, dict)
+            else known
+            for node, known in self.node_states.items()
+        }
+        return replace(self, dependencies=kept, node_states=node_states)
 
     @property
     def needs_a_model(self) -> bool:

@@ -18,7 +18,7 @@ from phylojax.errors import InputError, InputWarning
 from phylojax.inference import Fit
 from phylojax.inference.comparison import ranked, require_same_data
 from phylojax.likelihood import Likelihood, Partition
-from phylojax.models.strings import Recipe
+from phylojax.models.strings import Recipe, names_in
 
 
 def fit(
@@ -48,6 +48,18 @@ def fit(
     free_lengths: Annotated[
         bool, Option("--free-lengths", help="Estimate the branch lengths too.")
     ] = False,
+    min_count: Annotated[
+        int | None, Option(help="The lowest chromosome count. Default: 1.", min=1)
+    ] = None,
+    max_count: Annotated[
+        int | None, Option(help="The ceiling on counts. Default: from the data and the fit.", min=2)
+    ] = None,
+    sampling: Annotated[
+        str | None, Option(help="The share of species in the tree: 0.6, or as in a=0.8,b=0.2.")
+    ] = None,
+    resolve_polytomies: Annotated[
+        bool, Option("--resolve-polytomies", help="Make each a ladder of splits, of length zero.")
+    ] = False,
     states: inputs.States = None,
     ordered: inputs.Ordered = None,
     unmatched: inputs.Unmatched = "error",
@@ -64,16 +76,25 @@ def fit(
 ) -> None:
     """Fit models to a trait or a matrix, compare them, and reconstruct ancestral states."""
     require_usable_folder(out, inputs=(tree, *data))
-    phylogeny = inputs.load_tree(tree, tree_index, all_lengths, min_length)
+    phylogeny = inputs.load_tree(tree, tree_index, all_lengths, min_length, resolve_polytomies)
     characters, plan = inputs.load_characters(data, column, states, ordered, config)
     require_usable_folder(out, inputs=plan.files)
     phylogeny, characters = match(phylogeny, characters, unmatched)
     names = _model_names(model, characters, plan, each, is_chosen=bool(column))
+    if ordered not in (None, "none") and not any(
+        name == "" or Recipe.of(name).uses_order(True) for name in names
+    ):
+        raise InputError("--ordered is for Mk, F81 and DIRECTIONAL. For one trait, see ORDERED.")
     candidates = [plan.partitions_under(name) for name in names]
     common = {
         "root": inputs.parse_root(root) or plan.settings.get("root"),
         "dependencies": plan.dependencies,
         "fixed": plan.settings.get("fixed", {}) | inputs.parse_values("--fix", fix or []),
+        "min_count": min_count or plan.settings.get("min_count", 1),
+        "max_count": max_count or plan.settings.get("max_count"),
+        "sampling": plan.settings.get("sampling")
+        if sampling is None
+        else inputs.parse_sampling(sampling),
     }
     joint = {
         "shared": plan.settings.get("shared", False),
@@ -101,7 +122,8 @@ def fit(
         options = {
             "each": each,
             "config": plan.settings,
-            "fixed": common["fixed"],
+            **{key: common[key] for key in ("fixed", "min_count", "max_count", "sampling")},
+            "resolve_polytomies": resolve_polytomies,
             "free_lengths": joint["free_lengths"],
             "ordered": ordered,
             "unmatched": unmatched,
@@ -128,7 +150,7 @@ def _model_names(
     if each or not is_several:
         is_binary = not each and len(characters.states[0]) == 2
         given = given or ("ER,ARD,ARD+H2" if is_binary else "ER,SYM,ARD")
-    recipes = [Recipe.of(name) for name in given.strip(", ").split(",")] if given else []
+    recipes = list(map(Recipe.of, names_in(given))) if given else []
     is_meant = is_chosen or plan.files or any(recipe.is_for_matrices for recipe in recipes)
     if is_several and not each and not (recipes and is_meant):
         raise InputError(
@@ -136,7 +158,7 @@ def _model_names(
             "or fit every one on its own with --each. To fit them together, give a --model such as "
             "Mkv+G4 or ARD+DEP; for them to share ER, SYM or ARD, add --column all."
         )
-    return list(dict.fromkeys(recipe.name for recipe in recipes))
+    return [recipe.name for recipe in recipes]
 
 
 def _fit_together(
@@ -150,7 +172,7 @@ def _fit_together(
     # All are built before any is fitted, so that a mistake in the last costs no time.
     likelihoods = [Likelihood(tree, characters, each, **options) for each in candidates]
     require_same_data(likelihoods)
-    return ranked(inference.fit(each, progress=track(each.name), **search) for each in likelihoods)
+    return ranked(inference.fit_all(likelihoods, progress=lambda each: track(each.name), **search))
 
 
 def _fit_each(

@@ -15,6 +15,7 @@ from phylojax.data.selection import selected
 from phylojax.errors import InputError
 from phylojax.io import read_characters, read_tree
 from phylojax.likelihood import RootLike
+from phylojax.likelihood.diversity import Sampling
 
 TreeFile = Annotated[Path, Argument(help="A Newick, NEXUS or TNT tree.")]
 DataFiles = Annotated[list[Path], Argument(help="A table or matrix of traits, or several.")]
@@ -40,14 +41,18 @@ MinLength = Annotated[float | None, Option(help="Lengthen shorter branches to th
 
 
 def load_tree(
-    path: Path, index: int | None, all_lengths: float | None = None, min_length: float | None = None
+    path: Path,
+    index: int | None,
+    all_lengths: float | None = None,
+    min_length: float | None = None,
+    resolve: bool = False,
 ) -> Tree:
     tree = read_tree(path, index=index)
     if all_lengths is not None:
         tree = tree.with_lengths(all_lengths)
     if min_length is not None:
         tree = tree.with_lengths(np.append(np.maximum(tree.lengths[:-1], min_length), 0))
-    return tree
+    return tree.resolved() if resolve else tree
 
 
 def load_characters(
@@ -77,6 +82,12 @@ def parse_root(text: str | None) -> RootLike | None:
     return parse_values("--root", text.split(",")) if text and "=" in text else text
 
 
+def parse_sampling(text: str | None) -> Sampling | None:
+    if text is None or "=" in text:
+        return parse_values("--sampling", text.split(",")) if text else None
+    return parse_values("--sampling", [text])[""]
+
+
 def parse_values(option: str, items: Sequence[str]) -> dict[str, float]:
     pairs = [(name.strip(), value) for name, _, value in (item.rpartition("=") for item in items)]
     if duplicates := repeated([name for name, _ in pairs]):
@@ -84,7 +95,7 @@ def parse_values(option: str, items: Sequence[str]) -> dict[str, float]:
     try:
         return {name: float(value) for name, value in pairs}
     except ValueError:
-        example = "a=0.8,b=0.2" if option == "--root" else "shape=0.5"
+        example = "shape=0.5" if option == "--fix" else "a=0.8,b=0.2"
         raise InputError(
             f"{option} {quoted(','.join(items))} should look like {example}."
         ) from None

@@ -167,6 +167,10 @@ class Results:
                 "state": np.array(list(observed), dtype=object)[probabilities.argmax(0)],
                 "state.prob": probabilities.max(0).round(6),
             } | {f"prob.{state}": every[state].round(6) for state in observed | every}
+            if each.at_starts is not None:
+                at_starts = np.array(list(each.by_state(False, at_starts=True).values()))
+                own["start_state"] = np.array(list(observed), dtype=object)[at_starts.argmax(0)]
+                own["start_state.prob"] = at_starts.max(0).round(6)
             annotations |= {prefix + key: values for key, values in own.items()}
         return annotations
 

@@ -12,7 +12,7 @@ from phylojax.inference.intervals import Interval
 from phylojax.tables import Figure, columns_of, format_text, printable
 
 MOST_AT_ROOT = 8
-"""Characters whose states at the root are shown."""
+"""Characters, and states of each, that are all shown at the root."""
 
 
 def summary(results: Results) -> str:
@@ -95,8 +95,10 @@ def _heading(results: Results) -> str:
 def _at_root(results: Results) -> str:
     lines = []
     for each in results.ancestors if len(results.ancestors) <= MOST_AT_ROOT else []:
-        by_state = each.by_state(hidden=False).items()
-        chances = ", ".join(f"P({printable(state)}) = {p[-1]:.3f}" for state, p in by_state)
+        at_root = {state: p[-1] for state, p in each.by_state(hidden=False).items()}
+        if len(at_root) > MOST_AT_ROOT:
+            at_root = dict(Counter(at_root).most_common(5))
+        chances = ", ".join(f"P({printable(state)}) = {p:.3f}" for state, p in at_root.items())
         lines.append(
             f"At the root{'' if results.is_lone else ', ' + quoted(each.character)}: {chances}"
         )

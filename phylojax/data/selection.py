@@ -1,13 +1,13 @@
 """Pointing at characters and states the way users do: by name, label, number, range or set."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 from phylojax.data.cells import in_state_order, state_name
 from phylojax.data.characters import Characters
-from phylojax.data.names import counted, listing, quoted, suggestion
+from phylojax.data.names import counted, listing, note, quoted, suggestion
 from phylojax.errors import InputError
 
 Selection = str | int | Iterable[str | int]
@@ -15,7 +15,11 @@ Selection = str | int | Iterable[str | int]
 
 OTHER = "other"
 """The second state of a character that shows only one, when nothing says what it is."""
-_SPAN = re.compile(r"(?:c|ch|char)?(\d{1,9})(?:-(?:c|ch|char)?(\d{1,9}|\.)(?:\\(\d{1,9}))?)?")
+_ABSENT = re.compile(r"(.* )?absen(t|ce)( .*)?|no|none|false|\w+less")
+_PRESENT = re.compile(r"(.* )?presen(t|ce)( .*)?|yes|true")
+_SPAN = re.compile(
+    r"(?:c|ch|char)?(\d{1,9})(?:\.0)?(?:-(?:c|ch|char)?(\d{1,9}|\.)(?:\\(\d{1,9}))?)?"
+)
 
 
 def selected(characters: Characters, selection: Selection) -> list[str]:
@@ -47,6 +51,23 @@ def state_of(characters: Characters, name: str, wanted: Any) -> str:
         f"{quoted(name)} has no state {quoted(text)}, only {listing(shown)}. If no taxon has it, "
         "declare it with the others."
     )
+
+
+def absent_state(states: Sequence[str], labels: Mapping[str, str]) -> str | None:
+    """The state that its name or its label shows to be absence, if any does."""
+    words = {state: labels.get(state, state).replace("_", " ").casefold() for state in states}
+    absent = [state for state, word in words.items() if _ABSENT.fullmatch(word)]
+    others = [state for state, word in words.items() if not _PRESENT.fullmatch(word)]
+    candidates = absent or (others if len(others) == 1 else [s for s in states if s == "0"])
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def without_excluded(characters: Characters, names: list[str]) -> list[str]:
+    """The names, without any that the file excludes."""
+    excluded = set(characters.character_sets.get("excluded", ()))
+    if left_out := [name for name in names if name in excluded]:
+        note(f"Left out what the file excludes: {listing(left_out)}.")
+    return [name for name in names if name not in excluded]
 
 
 def with_second_state(states: tuple[str, ...], candidates: Iterable[str]) -> tuple[str, ...]:

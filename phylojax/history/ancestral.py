@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from phylojax.data import Tree
 from phylojax.data.names import made_unique
 from phylojax.data.selection import Selection, selected
 from phylojax.errors import InputError
 from phylojax.likelihood import Likelihood
+from phylojax.likelihood.lengths import LENGTHS
 from phylojax.likelihood.source import Place
 from phylojax.models.model import indicator
 from phylojax.models.parameters import Values
@@ -25,6 +27,8 @@ class Reconstruction(NamedTuple):
     character: str
     full: np.ndarray
     """(node, state): the states of its whole model, hidden ones apart."""
+    at_starts: np.ndarray | None
+    """The same for the top of the branch above each node, if states can change at a split."""
 
     @classmethod
     def each(
@@ -38,12 +42,15 @@ class Reconstruction(NamedTuple):
                     or "The data are impossible at these parameters, so they have no ancestral "
                     "states."
                 )
-            yield cls(likelihood, name, full / full.sum(1, keepdims=True))
+            is_split = likelihood.model_of(name).changes_at_splits
+            at_starts = _at_starts(likelihood, parameters, name) if is_split else None
+            yield cls(likelihood, name, full / full.sum(1, keepdims=True), at_starts)
 
-    def by_state(self, hidden: bool) -> dict[str, np.ndarray]:
+    def by_state(self, hidden: bool, at_starts: bool = False) -> dict[str, np.ndarray]:
         part = self._place.part
         labels = part.model.states if hidden else part.looks(self.character)
-        return dict(zip(dict.fromkeys(labels), (self.full @ indicator(labels)).T, strict=True))
+        summed = (self.at_starts if at_starts else self.full) @ indicator(labels)
+        return dict(zip(dict.fromkeys(labels), summed.T, strict=True))
 
     def columns(self, hidden: bool, all_tips: bool) -> Columns:
         tree, by_state = self.likelihood.tree, self.by_state(hidden)
@@ -52,7 +59,12 @@ class Reconstruction(NamedTuple):
         nodes = np.flatnonzero(is_shown)[::-1]
         (header,) = made_unique(["node"], reserved=by_state)
         names = [tree.node_names[node] for node in nodes.tolist()]
-        return {header: names} | {state: column[nodes] for state, column in by_state.items()}
+        columns = {state: column[nodes] for state, column in by_state.items()}
+        if self.at_starts is not None:
+            names += [f"start of {name}" for name in tree.node_names[-2::-1]]
+            for state, column in self.by_state(hidden, at_starts=True).items():
+                columns[state] = np.append(columns[state], column[-2::-1])
+        return {header: names} | columns
 
     @property
     def _place(self) -> Place:
@@ -64,6 +76,21 @@ class Reconstruction(NamedTuple):
         table, codes = part.at_tips
         allowed = table @ part.model.emission.T @ indicator(part.looks(self.character))
         return ((allowed > 0).sum(1) > 1)[codes[:, column]]
+
+
+def _at_starts(likelihood: Likelihood, parameters: Values, character: str) -> np.ndarray:
+    """From the same tree with a one-child node, which is no split, at the top of each branch."""
+    tree = likelihood.tree
+    lengths = np.append(parameters[LENGTHS], 0) if likelihood.has_free_lengths else tree.lengths
+    own = 2 * np.arange(tree.num_nodes)
+    parent = np.column_stack([own + 1, own[tree.parent]]).ravel()[:-1]
+    parent[-1] = -1
+    labels = [label for name in tree.node_names for label in (name, "")][:-1]
+    marked = Tree(parent, np.column_stack([lengths, 0 * lengths]).ravel()[:-1], labels)
+    values = {name: value for name, value in parameters.items() if name != LENGTHS}
+    same = likelihood.rebuilt(tree=marked, free_lengths=False, fixed=likelihood.fixed)
+    marginals = same.marginals(values, character)
+    return marginals[np.minimum(own + 1, len(marginals) - 1)]
 
 
 def long_columns(
@@ -93,7 +120,8 @@ def ancestral_states(
 
     For one character there is a row for each node and a column for each state. Rows go by
     `tree.node_names`, so a clade's is `tree.node_names[tree.mrca("a", "b")]`. For several, there is
-    a row for each character, node and state.
+    a row for each character, node and state. If states can change at a split, a node's is the one
+    before it, and rows like "start of node7" give the top of the branch above each node.
 
     Args:
         character: which one, or which ones; by default all.
@@ -107,4 +135,4 @@ def ancestral_states(
     each = Reconstruction.each(likelihood, parameters, names)
     if len(names) == 1:
         return to_frame(next(each).columns(hidden, all_tips))
-    return to_frame(long_columns(each, hidden, all_tips)).set_index(["node", "state"], append=True)
+    return to_frame(long_columns(each, hidden, all_tips), 3)

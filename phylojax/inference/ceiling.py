@@ -1,5 +1,6 @@
 """The ceiling on chromosome counts, which must be too high for the fitted process to feel."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from phylojax.likelihood import Likelihood
@@ -11,9 +12,18 @@ from phylojax.models.parameters import Values
 MAX_PRESSURE = 0.02
 
 
-def ceiling_of(likelihood: Likelihood) -> int | None:
+def ceiling_of(likelihood: Likelihood) -> int:
+    """Zero if there are no counts."""
     models = (part.model for part in likelihood.source.parts)
-    return max((int(count_of_each_state(m).max()) for m in models if m.counts), default=None)
+    return max((int(count_of_each_state(m).max()) for m in models if m.counts), default=0)
+
+
+def common_ceiling(likelihoods: Iterable[Likelihood]) -> int:
+    return max(map(ceiling_of, likelihoods), default=0)
+
+
+def can_rise_to(likelihood: Likelihood, ceiling: int) -> bool:
+    return bool(likelihood.source.largest_count) and ceiling_of(likelihood) < ceiling
 
 
 def pressure(likelihood: Likelihood, parameters: Values) -> float:
@@ -34,7 +44,7 @@ def pressure(likelihood: Likelihood, parameters: Values) -> float:
 def next_ceiling(likelihood: Likelihood) -> int | None:
     """Room for the largest count to double, and then to double again; None if there is no more."""
     ceiling = ceiling_of(likelihood)
-    if ceiling is None or not likelihood.source.largest_count:
+    if not likelihood.source.largest_count:
         return None
     most_states = max(len(part.model.states) for part in likelihood.source.parts)
     room = (MAX_DENSE_STATES - 1) * ceiling // most_states

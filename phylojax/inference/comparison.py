@@ -8,9 +8,10 @@ import numpy as np
 from phylojax.data import Characters
 from phylojax.data.names import made_unique, note, repeated
 from phylojax.errors import InputError
+from phylojax.inference.ceiling import ceiling_of
+from phylojax.inference.fitting import at_one_ceiling
 from phylojax.inference.result import Fit
 from phylojax.likelihood import Likelihood
-from phylojax.models.dollo import Dollo
 from phylojax.tables import Columns, to_frame
 
 if TYPE_CHECKING:
@@ -27,12 +28,14 @@ def ranked(fits: Iterable[Fit]) -> list[Fit]:
     listed = list(fits) if isinstance(fits, Iterable) else []
     if not listed or not all(isinstance(fit, Fit) for fit in listed):
         raise InputError("Give a list of fits to compare.")
-    ordered = sorted(listed, key=lambda fit: (fit.aicc, fit.aic))
-    require_same_data([fit.likelihood for fit in ordered])
+    require_same_data([fit.likelihood for fit in listed])
+    ordered = sorted(at_one_ceiling(listed), key=lambda fit: (fit.aicc, fit.aic))
+    if len({ceiling_of(fit.likelihood) for fit in ordered} - {0}) > 1:
+        note("The fits have different ceilings on the counts, which the criteria also reflect.")
     if len({_conditions(fit) for fit in ordered}) > 1:
         note(
-            "The fits are conditioned on different things, so the criteria cannot choose between "
-            "them. Condition on how the characters were collected."
+            "The fits are probabilities of different things, so the criteria cannot choose between "
+            "them. They differ in conditioning, in known nodes, or in whether the tree counts."
         )
     trees = [fit.likelihood.tree for fit in ordered if not fit.likelihood.has_free_lengths]
     if not all(np.array_equal(np.sort(tree.lengths), np.sort(trees[0].lengths)) for tree in trees):
@@ -72,7 +75,19 @@ def comparison_columns(fits: list[Fit]) -> Columns:
 
 def _conditions(fit: Fit) -> frozenset:
     models = (part.model for part in fit.likelihood.source.parts)
-    return frozenset((str(model.conditioning), isinstance(model, Dollo)) for model in models)
+    known = repr(fit.likelihood.source.arguments["node_states"] or None)
+    return frozenset(
+        (
+            known,
+            str(each.conditioning),
+            each.join,
+            bool(each.lineages.survival),
+            each.lineages.is_labelled,
+        )
+        if each.lineages and each.lineages.diversifies
+        else (known, str(each.conditioning), each.join)
+        for each in models
+    )
 
 
 def _label(fit: Fit) -> str:

@@ -10,9 +10,11 @@ from phylojax.inference.fitting import fit
 from phylojax.inference.result import Fit
 from phylojax.io import as_tree
 from phylojax.likelihood import Likelihood, Partition, RootLike
+from phylojax.likelihood.diversity import Sampling
 from phylojax.likelihood.partitions import as_partitions
 from phylojax.likelihood.parts import parts_of
 from phylojax.models import Model
+from phylojax.models.chromosome_strings import CountRange
 from phylojax.models.dependencies import Declaration
 from phylojax.models.model import require_values
 from phylojax.models.parameters import Values
@@ -26,6 +28,9 @@ def fit_each(
     *,
     dependencies: Iterable[Declaration] = (),
     fixed: Values | None = None,
+    min_count: int = 1,
+    max_count: int | None = None,
+    sampling: Sampling | None = None,
     unmatched: str = "error",
     thorough: bool = False,
     seed: int = 0,
@@ -35,11 +40,13 @@ def fit_each(
     many states share a compiled program, and all cores are used.
 
     Args:
-        fixed: values to hold, in every character whose model has that parameter.
+        fixed: values to hold, in every character whose model has that parameter. Their names
+            do not start with a partition's.
         progress: called with the share done.
     """
     tree, matrix = match(as_tree(tree), as_characters(characters), unmatched)
-    parts, held = parts_of(matrix, as_partitions(model), root, dependencies)[0], dict(fixed or {})
+    counts, held = CountRange(min_count, max_count), dict(fixed or {})
+    parts = parts_of(matrix, as_partitions(model), root, dependencies, counts)[0]
     for name, value in held.items():
         having = [part for part in parts if name in dict(part.binding.names)] or parts
         require_values(having[0].parameters, {name: value}, is_partial=True)
@@ -49,7 +56,9 @@ def fit_each(
         own = {name: held[name] for name, _ in part.binding.names if name in held}
         for name, codes in zip(part.names, part.at_tips.codes.T, strict=True):
             columns = part.characters if part.is_joint else part.characters[name]
-            likelihood = Likelihood(tree, columns, part.model, part.root.describe(), fixed=own)
+            likelihood = Likelihood(
+                tree, columns, part.model, part.root.describe(), fixed=own, sampling=sampling
+            )
             likelihoods[name] = (number, codes.tobytes()), likelihood
 
     # Characters with one pattern have one fit.

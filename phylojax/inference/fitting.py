@@ -1,21 +1,28 @@
 """Maximum likelihood."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from phylojax.errors import InputError
 from phylojax.inference.bounds import settle_on_bounds
+from phylojax.inference.ceiling import MAX_PRESSURE, can_rise_to, common_ceiling, next_ceiling
+from phylojax.inference.climb import climb
+from phylojax.inference.cores import over_cores
 from phylojax.inference.intervals import Surface
 from phylojax.inference.labels import in_standard_order
 from phylojax.inference.result import Fit, Status
-from phylojax.inference.search import Search, polish, search
+from phylojax.inference.search import CLOSE, ROUGH, ROUND, Search, polish, profile_integers, search
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 from phylojax.models.model import require_values
 from phylojax.models.parameters import Values
 from phylojax.seeds import generator
+
+Progress = Callable[[float, Search], None]
 
 _NO_LIKELIHOOD = (
     "No start had a finite likelihood and gradient. The model and the root may not be able to "
@@ -29,9 +36,12 @@ def fit(
     thorough: bool = False,
     starts: Values | Iterable[Values] = (),
     seed: int = 0,
-    progress: Callable[[float, Search], None] | None = None,
+    progress: Progress | None = None,
 ) -> Fit:
     """Search for the parameters with the highest likelihood. Check the result's `status`.
+
+    If chromosome counts press against a ceiling that came from the data, it is raised, and the
+    result has a new `likelihood`.
 
     Args:
         thorough: go on about ten times as long without finding anything better.
@@ -50,6 +60,65 @@ def fit(
         require_values(likelihood.parameters, values)
     points = [space.inside(space.point(values)) for values in given]
     found = search(likelihood, space, points, generator(seed), thorough, progress)
+    result = _concluded(likelihood, found)
+    while result.pressure > MAX_PRESSURE and (higher := next_ceiling(result.likelihood)):
+        result = with_ceiling(result, higher)
+    return result
+
+
+def fit_all(
+    likelihoods: Iterable[Likelihood],
+    *,
+    thorough: bool = False,
+    seed: int = 0,
+    progress: Callable[[Likelihood], Progress | None] | None = None,
+) -> list[Fit]:
+    """Fit models that are to be compared. Chromosome models share their ceiling.
+
+    Args:
+        progress: called as each fit starts, to give the `progress` for that fit.
+    """
+    fits: list[Fit] = []
+    for likelihood in likelihoods:
+        # Starting at the ceiling that another needed saves compiling for a lower one.
+        if can_rise_to(likelihood, ceiling := common_ceiling(each.likelihood for each in fits)):
+            likelihood = likelihood.with_ceiling(ceiling)
+        report = progress(likelihood) if progress else None
+        fits.append(fit(likelihood, thorough=thorough, seed=seed, progress=report))
+    return at_one_ceiling(fits)
+
+
+def at_one_ceiling(fits: list[Fit]) -> list[Fit]:
+    """The fits, with every ceiling that may be raised at the highest of them."""
+    ceiling = common_ceiling(each.likelihood for each in fits)
+    return [
+        with_ceiling(each, ceiling) if can_rise_to(each.likelihood, ceiling) else each
+        for each in fits
+    ]
+
+
+def with_ceiling(result: Fit, ceiling: int) -> Fit:
+    """The fit under a higher ceiling, from its best optimum and any that were close."""
+    if result._surface is None:
+        return result
+    surface, likelihood = result._surface, result.likelihood.with_ceiling(ceiling)
+    close = [other for other in surface.others if other.value > result.log_likelihood - 2 * CLOSE]
+    starts = [
+        surface.space.inside(summit.point) for summit in (surface.optimum.summit, *close[:ROUND])
+    ]
+    found = Search(over_cores(likelihood, partial(climb, likelihood, tolerance=ROUGH), starts))
+    found.summits += profile_integers(likelihood, Space.of(likelihood), found)
+    again = _concluded(likelihood, found)
+    return replace(
+        again,
+        num_starts=result.num_starts,
+        num_starts_at_best=result.num_starts_at_best,
+        num_evaluations=result.num_evaluations + again.num_evaluations,
+    )
+
+
+def _concluded(likelihood: Likelihood, found: Search) -> Fit:
+    space = Space.of(likelihood)
     counts = len(found.summits), int(found.at_best.sum())
     if not np.isfinite(found.best.value):
         return Fit(

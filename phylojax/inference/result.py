@@ -3,21 +3,22 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from itertools import compress
+from itertools import product
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from phylojax import history
 from phylojax.data import Characters, Tree
-from phylojax.data.names import counted, listing, note, quoted
+from phylojax.data.names import counted, listing, note
 from phylojax.data.selection import Selection
 from phylojax.errors import InputError
+from phylojax.inference.ceiling import MAX_PRESSURE, pressure
 from phylojax.inference.intervals import Interval, Method, Surface, describe_bound
+from phylojax.inference.notes import assumptions
 from phylojax.inference.search import CLOSE
 from phylojax.likelihood import Likelihood
 from phylojax.likelihood.lengths import LENGTHS
-from phylojax.models.parameters import Length
 from phylojax.tables import Columns, columns_of, format_text, to_frame
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ class Fit:
     def num_parameters(self) -> int:
         return self.likelihood.count_parameters()
 
+    @cached_property
+    def pressure(self) -> float:
+        """For chromosomes: the highest probability that any one node has the ceiling's count."""
+        return 0.0 if self.failure else pressure(self.likelihood, self.parameters)
+
     @property
     def sample_size(self) -> int:
         """For AICc and BIC: the number of tips or of characters, whichever is larger."""
@@ -112,7 +118,12 @@ class Fit:
         """What a reader of this fit should know, in plain sentences."""
         if self.failure:
             return [self.failure]
-        notes = self._notes_on_the_data()
+        notes = list(assumptions(self.likelihood, self.parameters))
+        if self.pressure > MAX_PRESSURE:
+            notes.append(
+                f"The counts press against their ceiling, which one node has with probability "
+                f"{self.pressure:.2f}. The rates may depend on it; try another (--max-count)."
+            )
         if self.status == "not_converged":
             notes.append("The best climb did not end on a maximum, so the estimates may be wrong.")
         if self.num_starts_at_best == 1 < self.num_starts:
@@ -159,16 +170,21 @@ class Fit:
         return {"character": names, "log_likelihood": values}
 
     def rate_matrix(self, character: str | None = None) -> "pd.DataFrame":
-        """The fitted Q, from the row's state to the column's: a character's, if they differ."""
+        """The fitted Q, from the row's state to the column's: a character's, if they differ. If
+        there are several regimes or components, each has its own rows."""
         self._succeeded()
         part = self.likelihood.source.part_of(character)
-        model = part.model
-        rates = np.asarray(
-            model.rate_matrix(part.binding.own(self.parameters | self.likelihood.fixed))
-        )
-        return to_frame({"from": model.states}).assign(
-            **dict(zip(model.states, rates.T, strict=True))
-        )
+        model, values = part.model, part.binding.own(self.parameters | self.likelihood.fixed)
+        rates = np.asarray(model.process(values).rate_matrices)
+        labels = {
+            "component": range(1, len(rates) + 1),
+            "regime": model.regimes.labels if model.regimes else [""],
+            "from": model.states,
+        }
+        index = columns_of(product(*labels.values()), list(labels))
+        shown = [name for name, its in labels.items() if len(its) > 1]
+        table = to_frame({name: index[name] for name in shown}, len(shown))
+        return table.assign(**dict(zip(model.states, rates.reshape(len(table), -1).T, strict=True)))
 
     def ancestral_states(
         self, character: Selection | None = None, *, hidden: bool = False, all_tips: bool = False
@@ -182,9 +198,10 @@ class Fit:
     def simulate(self, num_characters: int = 1, *, seed: int | None = None) -> Characters:
         """New characters from the fitted model, on the fitted tree."""
         self._succeeded()
-        if self.likelihood.root.kind == "fitzjohn":
-            note("FitzJohn's root is no distribution, so this starts from its fitted weights.")
         part = self.likelihood.source.part_of(None)
+        part.model.require_chain("simulation")
+        if part.root.kind == "fitzjohn":
+            note("FitzJohn's root is no distribution, so this starts from its fitted weights.")
         model, values = part.model, part.binding.own(self.parameters | self.likelihood.fixed)
         weights = self.likelihood.root_weights(self.parameters, part.characters.names[0])
         return history.simulate(
@@ -195,25 +212,6 @@ class Fit:
             root=dict(zip(model.states, weights, strict=True)),
             seed=seed,
         )
-
-    def _notes_on_the_data(self) -> list[str]:
-        source, fixed = self.likelihood.source, self.likelihood.fixed
-        conditions = dict.fromkeys(
-            str(p.model.conditioning) for p in source.parts if p.model.conditioning
-        )
-        notes = [
-            f"Conditioned on characters that {each}, in their own states." for each in conditions
-        ]
-        notes += filter(None, [source.left_out])
-        if fixed:
-            notes.append(
-                f"Held fixed: {', '.join(f'{quoted(n)} = {v:g}' for n, v in fixed.items())}."
-            )
-        if self.likelihood.has_free_lengths:
-            is_endless = self.parameters[LENGTHS] > Length().knees(self.likelihood.scale)[1]
-            if names := list(compress(self.tree.node_names, is_endless)):
-                notes.append(f"The data set no limit to the branches above {listing(names)}.")
-        return notes
 
     def _succeeded(self) -> Surface:
         if self._surface is None:

@@ -3,6 +3,7 @@
 import io
 import re
 
+from phylojax.data.cells import GAP, MISSING_WORDS
 from phylojax.data.names import quoted
 from phylojax.data.ontology import Annotation, Ontology
 from phylojax.errors import InputError
@@ -11,10 +12,11 @@ from phylojax.io.files import FilePath, decoded, gathered, reading
 
 PART_OF = re.compile(r"(?i)(?:\w+:)?part[_ ]of|BFO[:_]0000050")
 HEADERS = {
-    "character": r"char(acter)?( ?(id|name|number|no))?|id|name|number|no",
-    "term": r"(ontology )?term( id)?|(?!char)\w+ id|entity|ontology",
-    "absent": r"absen(t|ce)( state)?",
+    "character": (r"char(acter)?s?( ?(id|name|number|no))?", "id|name|number|no"),
+    "term": (r"(ontology )?terms?( id)?", r"(?!char)\w+ id|entity|ontology"),
+    "absent": (r"absent", r".*\babsen(t|ce)\b.*"),
 }
+"""For each column: its proper header, and those that will do without one."""
 _KEPT_LINE = re.compile(r"\[\w+\]|(?:id|alt_id|name|is_a|relationship|is_obsolete|xref):")
 
 
@@ -32,7 +34,7 @@ def read_ontology(path: FilePath) -> Ontology:
         if not terms:
             raise InputError("Expected an ontology in OBO format, but found no [Term].")
     part_of = {
-        relation["id"]
+        relation.get("id")
         for relation in graph.graph["typedefs"]
         if any(map(PART_OF.fullmatch, [relation.get("name", ""), *relation.get("xref", [])]))
     }
@@ -65,15 +67,17 @@ def read_annotations(path: FilePath) -> list[Annotation]:
         for index in range(start + 1, len(grid)):
             row = grid.row(index)
             name, term, absent = ("" if at is None else row[at] for at in columns.values())
-            if term and not name:
-                raise grid.error(index, columns["term"], f"{quoted(term)} has no character.")
+            absent = "" if absent.casefold() in (*MISSING_WORDS, GAP) else absent
+            if (term or absent) and not (name and term):
+                raise grid.error(index, 0, f"The row of {quoted(name or term)} is incomplete.")
             if term:
-                annotations.append(Annotation(name, term, None if absent in ("", "NA") else absent))
+                annotations.append(Annotation(name, term, absent or None))
         return annotations
 
 
-def _column(pattern: str, headers: list[str]) -> int | None:
-    return next((at for at, header in enumerate(headers) if re.fullmatch(pattern, header)), None)
+def _column(patterns: tuple[str, ...], headers: list[str]) -> int | None:
+    found = (at for each in patterns for at, text in enumerate(headers) if re.fullmatch(each, text))
+    return next(found, None)
 
 
 def _plain(text: str) -> str:

@@ -83,7 +83,7 @@ def require_suitable(
         raise InputError("A sampling fraction is for models of diversification, such as BISSE.")
     if splitting and len(crowded := np.flatnonzero(tree.num_children > 2)):
         raise InputError(
-            f"In {splitting[0].model.name} each node is one speciation, but the tree has a polytomy "
+            f"In {splitting[0].model.name} each node is one speciation, but there is a polytomy "
             f"at {tree.describe(crowded)}. Use a resolved tree, or split each polytomy in an "
             "arbitrary order with --resolve-polytomies or tree.resolved()."
         )
@@ -104,8 +104,8 @@ def require_suitable(
         gaps = np.abs(shortfalls - np.median(shortfalls))
         astray = np.argsort(-gaps)[: max(np.count_nonzero(gaps > MAX_ROUNDING * tree.height), 1)]
         raise InputError(
-            f"Diversification needs an ultrametric tree, but the tips' distances from the root differ "
-            f"by up to {worst:.4g}, which is {worst / tree.height:.1%} of its height. Furthest from "
+            f"Diversification needs an ultrametric tree, but tips' distances from the root differ "
+            f"by up to {worst:.4g}, or {worst / tree.height:.1%} of its height. Furthest from "
             f"the usual distance are {listing([tree.tip_names[tip] for tip in astray])}."
         )
 

@@ -58,7 +58,9 @@ def freed(
     return tree.with_lengths(np.append(relative * TYPICAL_CHANGES / (speed or 1), 0)), held
 
 
-def count_free_lengths(tree: Tree, at_root: Iterable[tuple[Process, np.ndarray]]) -> int:
+def count_free_lengths(
+    tree: Tree, at_root: Iterable[tuple[Process, np.ndarray]], is_root_pinned: bool
+) -> int:
     """How many the data can tell apart, given each part's process and root priors. Branches in a
     row count once, and so do the two at the root if nothing shows the direction of time."""
 
@@ -67,7 +69,7 @@ def count_free_lengths(tree: Tree, at_root: Iterable[tuple[Process, np.ndarray]]
         return flows.shape[1] == 1 and np.allclose(flows, flows.swapaxes(2, 3), 1e-9, 0)
 
     count = tree.num_nodes - 1 - np.count_nonzero(tree.num_children[:-1] == 1)
-    if not all(is_reversible(*each) for each in at_root):
+    if is_root_pinned or not all(is_reversible(*each) for each in at_root):
         return int(count)
     first_split = tree.num_children[tree.mrca(*tree.tip_names)]
     return int(count - (first_split == 2) - (tree.num_children[-1] == 1))

@@ -26,7 +26,7 @@ from phylojax.likelihood import lengths as branch_lengths
 from phylojax.likelihood.arrangement import arrange
 from phylojax.likelihood.diversity import Sampling, require_suitable
 from phylojax.likelihood.lengths import LENGTHS
-from phylojax.likelihood.nodes import KnownNodes, NodeStates
+from phylojax.likelihood.nodes import KnownNodes, NodeStates, find_node
 from phylojax.likelihood.partitions import Partition, as_partitions
 from phylojax.likelihood.parts import (
     Shared,
@@ -39,7 +39,7 @@ from phylojax.likelihood.source import Source
 from phylojax.likelihood.stack import Stack
 from phylojax.models import Model, Parameter
 from phylojax.models.chromosome_strings import CountRange
-from phylojax.models.dependencies import Declaration
+from phylojax.models.dependencies import Declaration, as_declarations
 from phylojax.models.model import require_values, without
 from phylojax.models.parameters import Integer, Values, starting_values
 from phylojax.models.regimes import Epochs
@@ -100,7 +100,7 @@ class Likelihood:
     ) -> None:
         use_compilation_cache()
         tree, matrix = match(as_tree(tree), as_characters(characters), unmatched)
-        partitions, dependencies = as_partitions(model), tuple(dependencies)
+        partitions, dependencies = as_partitions(model), as_declarations(dependencies)
         given = dict(locals(), characters=matrix, model=partitions)
         arguments = {name: given[name] for name in _ARGUMENTS}
         parts, left_out = parts_of(
@@ -166,7 +166,7 @@ class Likelihood:
         return self._evaluate(_log_recordable, parameters)
 
     def over_integers(self, parameters: Values) -> Array:
-        """The log-likelihood averaged over all values of the whole-number parameters, such as a base
+        """The log-likelihood averaged over all values of whole-number parameters, such as a base
         number, which `parameters` leaves out. A sampler can follow its gradient."""
         ranges = {p.name: p.domain.values for p in self.parameters if isinstance(p.domain, Integer)}
         grid = np.array(list(product(*ranges.values())), dtype=float)
@@ -264,12 +264,20 @@ class Likelihood:
         if not self.has_free_lengths:
             return len(self.parameters)
         values, at_root = self.starting_values() | self.fixed, []
+        known = (find_node(self.tree, node) for node in self.source.arguments["node_states"] or ())
+        is_pinned = self.tree.num_nodes - 1 in known or any(
+            p.model.lineages for p in self.source.parts
+        )
         for part in self.source.parts:
             process = part.model.process(part.binding.own(values))
             at_root.append(
                 (process, np.asarray(part.root.priors(part.binding.own(values), process)))
             )
-        return len(self.parameters) - 1 + branch_lengths.count_free_lengths(self.tree, at_root)
+        return (
+            len(self.parameters)
+            - 1
+            + branch_lengths.count_free_lengths(self.tree, at_root, is_pinned)
+        )
 
     def starting_values(self) -> dict[str, Any]:
         """As `initial_parameters`, in NumPy."""

@@ -42,8 +42,9 @@ class KnownNodes(NamedTuple):
 
 def find_node(tree: Tree, node: Any) -> int:
     """The index of a node given by its name, as "root", or by tips whose ancestor it is."""
-    if not isinstance(node, str):
+    if isinstance(node, tuple | list | frozenset):
         return tree.mrca(*node)
+    node = str(node)
     if node in tree.node_names:
         return tree.node_names.index(node)
     if node.lower() == "root":

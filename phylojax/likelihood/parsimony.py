@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from phylojax.data import Characters, Tree, as_characters, match
+from phylojax.data.selection import without_excluded
 from phylojax.io import as_tree
 
 _CELLS_AT_ONCE = 2**24
@@ -13,6 +14,7 @@ _CELLS_AT_ONCE = 2**24
 def parsimony_lengths(tree: Any, characters: Any, *, unmatched: str = "error") -> dict[str, int]:
     """Each character's Fitch length: any change counts 1. A polytomy is taken as it stands."""
     tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
+    characters = _included(characters)
     characters.require_discrete()
     lengths = dict.fromkeys(characters.names, 0)
     for states, names in _by_states(characters).items():
@@ -28,7 +30,8 @@ def no_common_mechanism(
     """Each character's highest log-likelihood under Mk when it has branch lengths of its own:
     -(length + 1) log(states), by Tuffley & Steel (1997)."""
     tree, characters = match(as_tree(tree), as_characters(characters), unmatched)
-    pairs = zip(parsimony_lengths(tree, characters).items(), characters.states, strict=True)
+    lengths = parsimony_lengths(tree, characters)
+    pairs = zip(lengths.items(), characters[lengths].states, strict=True)
     return {
         name: -(length + 1) * float(np.log(max(len(states), 2))) if states else 0.0
         for (name, length), states in pairs
@@ -49,6 +52,10 @@ def fitch_lengths(tree: Tree, allowed: np.ndarray, codes: np.ndarray) -> np.ndar
             is_best[node] = votes == most
             lengths[chosen] += len(children[node]) - most
     return lengths
+
+
+def _included(characters: Characters) -> Characters:
+    return characters[without_excluded(characters, list(characters.names)) or characters.names]
 
 
 def _by_states(characters: Characters) -> dict[tuple[str, ...], list[str]]:

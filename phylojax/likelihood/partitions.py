@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,9 +10,15 @@ import numpy as np
 
 from phylojax import models
 from phylojax.data import Characters
-from phylojax.data.cells import in_state_order
+from phylojax.data.cells import NUMBER, in_state_order
 from phylojax.data.names import counted, listing, note, quoted, repeated
-from phylojax.data.selection import Selection, selected, with_second_state
+from phylojax.data.selection import (
+    Selection,
+    absent_state,
+    selected,
+    with_second_state,
+    without_excluded,
+)
 from phylojax.errors import InputError
 from phylojax.likelihood.root import RootLike
 from phylojax.models import Model
@@ -27,6 +34,9 @@ from phylojax.models.dependencies import Declaration
 from phylojax.models.normalised import BASES
 from phylojax.models.recoding import joined_columns
 from phylojax.models.strings import Recipe
+
+_JOINING_FORMS = "independent", "general"
+"""These join all the characters, if no dependencies are declared."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Partition:
     @property
     def model_name(self) -> str:
         name = self.model.name if isinstance(self.model, Model) else Recipe.of(self.model).name
-        return name + "+clades" * bool(self.clades) + "+epochs" * bool(len(self.epochs))
+        return name + "+clades" * bool(self.clades) + "+epochs" * bool(np.size(self.epochs))
 
 
 class Assignment(NamedTuple):
@@ -98,7 +108,7 @@ def assign(
                     f"{listing(each.characters.names)} depend on one another, so they must be "
                     f"fitted together and in one partition, but {listing(apart)} is not."
                 )
-        for some, model, is_joint in _models(own, partition, inside, counts):
+        for some, model, is_joint in _models(own, partition, inside if connected else None, counts):
             _require_counts_in_range(some, model, is_joint)
             yield Assignment(partition, some, _completed(model, partition), is_joint)
 
@@ -116,19 +126,24 @@ def _members(characters: Characters, partitions: list[Partition]) -> list[list[s
     if rest and len(partitions) == len(chosen):
         note(f"Left out {counted(len(rest), 'character')} in no partition: {listing(rest)}.")
     members = [chosen.get(partition.name, rest) for partition in partitions]
-    excluded = set(characters.character_sets.get("excluded", ()))
+    # To ask for nothing but what the file excludes is to mean it.
+    if not set(characters.character_sets.get("excluded", ())).issuperset(
+        name for names in members for name in names
+    ):
+        members = [without_excluded(characters, names) for names in members]
     for partition, names in zip(partitions, members, strict=True):
         if not names:
             raise InputError(f"The partition {quoted(partition.name)} has no characters.")
-        if 0 < len(left_out := [name for name in names if name in excluded]) < len(names):
-            note(f"Left out what the file excludes: {listing(left_out)}.")
-            names[:] = [name for name in names if name not in excluded]
     return members
 
 
 def _models(
-    characters: Characters, partition: Partition, connected: list[Complex], counts: CountRange
+    characters: Characters,
+    partition: Partition,
+    connected: list[Complex] | None,
+    counts: CountRange,
 ) -> Iterator[tuple[Characters, Model, bool]]:
+    """`connected` is None if nothing was declared in any partition."""
     if isinstance(model := partition.model, Model):
         if connected:
             raise InputError("Dependencies go with a model string, from which each model is built.")
@@ -143,32 +158,58 @@ def _models(
         return
     _require_one_kind(characters)
     characters.require_discrete()
-    if recipe.form and not connected:
-        if recipe.form not in ("independent", "general") or characters.num_characters == 1:
+    if recipe.form and connected is None:
+        if (
+            "SMM" in recipe.name
+            or recipe.form not in _JOINING_FORMS
+            or characters.num_characters == 1
+        ):
             wanted = "several characters" if characters.num_characters == 1 else "dependencies"
             raise InputError(f"{recipe.name} needs {wanted}.")
         connected = [Complex(characters)]
-    for each in connected:
-        yield each.characters, recipe.finish(each.chain(recipe)), True
+    joined: set[str] = set()
+    for each in connected or []:
+        joined.update(each.characters.names)
+        with _about(each.characters.names):
+            chain = each.chain(recipe)
+            model = recipe.finish(chain, each.absence(chain) if recipe.needs_absence else None)
+        yield each.characters, model, True
 
-    joined = {name for each in connected for name in each.characters.names}
-    alike: dict[tuple[tuple[str, ...], bool], list[str]] = {}
+    alike: dict[tuple[tuple[str, ...], bool, str | None], list[str]] = {}
     for column, states in zip(characters.columns, _states(characters, recipe), strict=True):
         if column.name not in joined:
             is_ordered = len(states) > 2 and recipe.uses_order(column.ordered)
-            alike.setdefault((states, is_ordered), []).append(column.name)
-    for (states, is_ordered), names in alike.items():
-        some = characters if len(names) == characters.num_characters else characters[names]
-        try:
-            yield some, recipe.model(states, is_ordered), False
-        except InputError as error:
-            raise InputError(f"{listing(names, 3)}: {error}" if len(alike) > 1 else error) from None
+            absent = (
+                absent_state(states, dict(column.state_labels)) if recipe.needs_absence else None
+            )
+            alike.setdefault((states, is_ordered, absent), []).append(column.name)
+    for (states, is_ordered, absent), names in alike.items():
+        if recipe.needs_absence and absent is None:
+            note(f"In {listing(names)}, the first state, {quoted(states[0])}, is taken as absence.")
+        if is_ordered and not all(map(NUMBER.fullmatch, states)):
+            note(f"The order of {listing(names)} is {listing(states)}. To change it, declare it.")
+        with _about(names if len(alike) > 1 else ()):
+            model = recipe.model(states, is_ordered, absent)
+        yield (
+            characters if len(names) == characters.num_characters else characters[names],
+            model,
+            False,
+        )
+
+
+@contextmanager
+def _about(names: Sequence[str]) -> Iterator[None]:
+    """Says which characters an error concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"For {listing(names, 5)}: {error}" if names else error) from None
 
 
 def _of_counts(
     characters: Characters, recipe: Recipe, counts: CountRange
 ) -> tuple[Characters, Model, bool]:
-    if recipe.form and (recipe.form not in ("independent", "general") or len(characters.names) < 2):
+    if recipe.form and (recipe.form not in _JOINING_FORMS or len(characters.names) < 2):
         raise InputError(f"{recipe.name} needs a column of counts and a trait, and +DEP or +IND.")
     column = characters[count_column(characters)] if recipe.form else characters
     seen, declared = require_counts(column), column.columns[0].declared_states
@@ -228,6 +269,6 @@ def _require_one_kind(characters: Characters) -> None:
 def _completed(model: Model, partition: Partition) -> Model:
     if partition.clades:
         model = models.clade_regimes(model, partition.clades)
-    if len(partition.epochs):
+    if np.size(partition.epochs):
         model = models.epoch_regimes(model, partition.epochs)
     return models.with_multiplier(model) if partition.multiplier else model

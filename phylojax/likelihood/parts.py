@@ -51,7 +51,12 @@ class Part:
     @classmethod
     def of(cls, assignment: Assignment, root: RootLike | None) -> "Part":
         partition, characters, model, is_joint = assignment
-        start = Root.of(root if partition.root is None else partition.root, model)
+        labels = {label: state for state, label in characters.columns[0].state_labels}
+        start = Root.of(
+            root if partition.root is None else partition.root,
+            model,
+            labels if len(characters.names) == 1 else {},
+        )
         parameters = model.parameters + start.parameters
         if start.parameters and (twice := repeated([p.name for p in parameters])):
             raise InputError(f"The model and the root both have the parameter {twice[0]}.")
@@ -139,11 +144,10 @@ def with_distinct_names(parts: list[Part], num_partitions: int, shared: Shared) 
     named = [[in_partition(part, p) for p in part.parameters] for part in parts]
     # Frequencies of different sets of states cannot be shared, so their names list the states.
     versions: dict[str, set[tuple[str, ...]]] = {}
-    for parameters in named:
+    for part, parameters in zip(parts, named, strict=True):
         for whole in set(map(_whole, parameters)):
-            versions.setdefault(whole, set()).add(
-                tuple(p.name for p in parameters if _whole(p) == whole)
-            )
+            is_by_state = "weight" not in whole.split(":")
+            versions.setdefault(whole, set()).add(part.model.states if is_by_state else ())
 
     def for_states(part: Part, parameter: Parameter) -> Parameter:
         is_ambiguous = _whole(parameter) and len(versions[_whole(parameter)]) > 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import jax
@@ -32,8 +33,10 @@ class Root:
     """The probabilities of an equal or given root. For other kinds they are equal, and unused."""
 
     @classmethod
-    def of(cls, root: RootLike | None, model: Model) -> "Root":
-        """None is the model's own root."""
+    def of(
+        cls, root: RootLike | None, model: Model, labels: Mapping[str, str] | None = None
+    ) -> "Root":
+        """None is the model's own root. `labels` are other names for states."""
         root = model.root if root is None else root
         if str(root).lower() != model.root and not model.emission.any(1).all():
             raise InputError(f"{model.name} has a root of its own, and takes no other.")
@@ -48,7 +51,7 @@ class Root:
         if not hasattr(root, "items"):
             example = dict.fromkeys(model.observed_states[:2], 0.5)
             raise InputError(f"Give the root's probabilities by state, as in root={example}.")
-        return cls("given", model.states, _given_probabilities(root, model))
+        return cls("given", model.states, _given_probabilities(root, model, labels or {}))
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -81,11 +84,16 @@ class Root:
         return distribution("root", self.states, values) if self.parameters else self.given
 
 
-def _given_probabilities(by_state: Mapping[Any, float], model: Model) -> np.ndarray:
+def _given_probabilities(
+    by_state: Mapping[Any, float], model: Model, labels: Mapping[str, str]
+) -> np.ndarray:
     """An observed state's probability is divided evenly among the hidden states behind it."""
     given = {state_name(state): value for state, value in by_state.items()}
-    is_observed = all(state in model.emits for state in given)
-    names = np.array(model.emits if is_observed else model.states)
+    given = {
+        state if state in model.emits else labels.get(state, state): p for state, p in given.items()
+    }
+    choices = model.emits, model.states, *map(model.looks, range(len(model.traits)))
+    names = np.array(next((each for each in choices if set(given) <= set(each)), model.states))
     probabilities = np.zeros(len(names))
     for state, value in given.items():
         if state not in names:
@@ -94,7 +102,7 @@ def _given_probabilities(by_state: Mapping[Any, float], model: Model) -> np.ndar
                 f"more of the states {listing(model.observed_states)}"
                 + (f", or of {listing(model.states)}." if model.emits != model.states else ".")
             )
-        if not 0 <= value <= 1:
+        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
             raise InputError(f"The root's probability of {quoted(state)} is {value}, not 0 to 1.")
         probabilities[names == state] = value / np.sum(names == state)
     if abs(probabilities.sum() - 1) > 0.0101:  # Allows for rounding, as in three times 0.33.

@@ -9,12 +9,11 @@ import numpy as np
 
 from phylojax.data import Characters
 from phylojax.data.cells import GAP
-from phylojax.data.names import listing, quoted, repeated
+from phylojax.data.names import listing, note, quoted, repeated
 from phylojax.data.selection import with_second_state
 from phylojax.errors import InputError
 from phylojax.models import structured
-from phylojax.models.dependencies import Declaration, Dependency, Synchrony
-from phylojax.models.mk import equal_rates
+from phylojax.models.dependencies import Declaration, Dependency, Synchrony, as_declarations
 from phylojax.models.model import JOINER, Model
 from phylojax.models.strings import Recipe
 
@@ -34,10 +33,16 @@ class Complex:
         leaders = self._controllers_first()
         parts = [self._with_followers(name, recipe) for name in leaders]
         is_general = recipe.form == "general" and len(parts) > 1
+        if is_general and any(each.form for each in self.dependencies):
+            raise InputError(f"{recipe.name} sets the form of all dependencies, so give them none.")
         model = structured.correlated(*parts) if is_general else parts[0]
         for name, part in list(zip(leaders, parts, strict=True))[0 if is_general else 1 :]:
             own = self._dependencies_of(name)
             when = {_controller(each): each.when for each in own}
+            if any(set(each.when) != set(when[_controller(each)]) for each in own):
+                raise InputError(
+                    f"{quoted(name)} depends twice on one character. List its states in one `when`."
+                )
             form = "general" if is_general else next((d.form for d in own if d.form), recipe.form)
             if own and form == "embedded":
                 model = structured.embedded(model, part, when, {name: self._entry(name, part)})
@@ -47,6 +52,14 @@ class Complex:
                 model = model if is_general else structured.independent(model, part)
                 model = structured.inapplicable_unless(model, part.traits, when)
         return self._as_scored(model)
+
+    def absence(self, chain: Model) -> str:
+        """The observed state in which least applies."""
+        stand_ins = list(map(self._stand_in, chain.traits))
+        return max(
+            chain.observed_states,
+            key=lambda look: sum(map(str.__eq__, look.split(JOINER), stand_ins)),
+        )
 
     def _leader(self, name: str) -> str:
         """The character whose chain this one follows."""
@@ -71,27 +84,31 @@ class Complex:
         if name not in self.characters:
             return structured.trait(name, recipe.chain(_PRESENCE))
         synchrony = next((each for each in self.synchronies if name in each.characters), None)
-        rows = self._combinations(synchrony) if synchrony else [(s,) for s in self._states(name)]
         is_ordered = self.characters[name].columns[0].ordered
-        model = structured.trait(name, recipe.chain([row[0] for row in rows], is_ordered))
-        for position, other in enumerate(synchrony.characters[1:] if synchrony else (), start=1):
-            follower = structured.trait(str(other), equal_rates(row[position] for row in rows))
-            model = structured.synchronous(model, follower)
-        return model
+        if synchrony is None:
+            return structured.trait(name, recipe.chain(self._states(name), is_ordered))
+        rows = self._combinations(synchrony)
+        own = [row[0] for row in rows]
+        chain = recipe.chain(map("+".join, rows) if repeated(own) else own, is_ordered)
+        return structured.seen_as(structured.trait(name, chain), synchrony.members, rows)
 
     def _states(self, name: str) -> tuple[str, ...]:
         """A state that only stands for inapplicable is no state of the character's own."""
-        column = self.characters[name]
-        states, stand_in = column.states[0], self._stand_in(name)
-        applies = zip(self._cells(name), self._surely_applies(name), strict=True)
-        is_own = any(cell == (stand_in,) and does for cell, does in applies)
-        if not is_own:
-            states = tuple(state for state in states if state != stand_in)
+        column, stand_in = self.characters[name], self._stand_in(name)
+        states = tuple(state for state in column.states[0] if state != stand_in)
+        cells = zip(column.taxa, self._cells(name), self._surely_applies(name), strict=True)
+        if taxa := [
+            taxon for taxon, cell, applies in cells if applies and cell == (stand_in,) != (GAP,)
+        ]:
+            if len(states) > 1:
+                note(
+                    f"{quoted(name)} is {quoted(stand_in)} in {listing(taxa)}, where it applies, "
+                    "so that is also a state of its own. If it is not, correct those cells."
+                )
+            states = column.states[0]
         named = [state for each in self.dependencies if each.on == name for state in each.when]
         labelled = [state for state, _ in column.columns[0].state_labels if state != stand_in]
-        return with_second_state(
-            (*states, *dict.fromkeys(s for s in named if s not in states)), labelled
-        )
+        return with_second_state(tuple(dict.fromkeys([*states, *named])), labelled)
 
     def _combinations(self, synchrony: Synchrony) -> list[tuple[str, ...]]:
         names = synchrony.members
@@ -109,10 +126,10 @@ class Complex:
             for row, _ in seen.most_common():
                 rows += [row] * all(a != b for kept in rows for a, b in zip(row, kept, strict=True))
             rows.sort(key=lambda row: self.characters[names[0]].states[0].index(row[0]))
-        if len(rows) < 2 or any(map(repeated, zip(*rows, strict=True))):
+        if len(set(rows)) < max(len(rows), 2):
             raise InputError(
-                f"The states of the synchronous characters {listing(names)} must pair one to one, "
-                "in at least two ways. List the combinations."
+                f"The synchronous characters {listing(names)} need two or more different "
+                "combinations of states. Unless these pair one to one, list them."
             )
         return rows
 
@@ -153,10 +170,7 @@ class Complex:
 
 def complexes(characters: Characters, declarations: Iterable[Declaration]) -> list[Complex]:
     """The sets of characters that are connected, directly or not."""
-    declared = list(declarations)
-    if not all(isinstance(each, Declaration) for each in declared):
-        raise InputError("Dependencies are a list of Dependency and Synchrony objects.")
-    resolved = [each.resolved(characters) for each in declared]
+    resolved = [each.resolved(characters) for each in as_declarations(declarations)]
     synchronous = [n for each in resolved if isinstance(each, Synchrony) for n in each.members]
     if twice := repeated(synchronous):
         raise InputError(f"{listing(twice)} is in two synchronies. Declare them as one.")

@@ -8,8 +8,9 @@ import numpy as np
 
 from phylojax.data.cells import state_name
 from phylojax.data.names import listing
+from phylojax.data.selection import absent_state
 from phylojax.errors import InputError
-from phylojax.models.model import MAX_DENSE_STATES, Model, require_state_count
+from phylojax.models.model import MAX_DENSE_STATES, Model
 
 Kind = Literal["variable", "informative", "no_absence", "no_presence"]
 
@@ -19,7 +20,6 @@ LABELS: dict[Kind, str] = {
     "no_absence": "NOABS",
     "no_presence": "NOPRES",
 }
-_ABSENT = "0", "absent", "no", "none", "false"
 
 
 class Conditioning(NamedTuple):
@@ -77,7 +77,11 @@ def conditioned(
     base.require_no_speciation("conditioning on patterns")
     if base.conditioning:
         raise InputError(f"{base.name} is conditioned already.")
-    require_state_count(len(base.states), MAX_DENSE_STATES)
+    if len(base.states) > MAX_DENSE_STATES:
+        raise InputError(
+            f"Conditioning is for up to {MAX_DENSE_STATES} states, but there are "
+            f"{len(base.states):,}. The embedded form of a dependency, +ED, has fewer."
+        )
     barred = _barred(base.observed_states, kind, states) if kind.startswith("no_") else ()
     name = f"{base.name}+{LABELS[kind]}{'_ALL' if tips == 'all' else ''}"
     return replace(base, name=name, conditioning=Conditioning(kind, tips, barred))
@@ -85,7 +89,7 @@ def conditioned(
 
 def _barred(observed: tuple[str, ...], kind: Kind, given: Iterable[Any] | None) -> tuple[bool, ...]:
     if given is None:
-        absent = next((state for state in observed if state.lower() in _ABSENT), observed[0])
+        absent = absent_state(observed, {}) or observed[0]
         return tuple((state == absent) == (kind == "no_absence") for state in observed)
     names = set(map(state_name, [given] if isinstance(given, str) else given))
     if not set() < names < set(observed):

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from phylojax.data import Characters
-from phylojax.data.names import listing, quoted
+from phylojax.data.names import listing, note, quoted
 from phylojax.data.ontology import Annotation, Ontology
 from phylojax.data.selection import selected, selected_one, state_of
 from phylojax.errors import InputError
@@ -99,6 +99,13 @@ class Synchrony:
 Declaration = Dependency | Synchrony
 
 
+def as_declarations(given: Any) -> tuple[Declaration, ...]:
+    listed = tuple(given) if isinstance(given, Iterable) else () if given is None else (given,)
+    if not all(isinstance(each, Declaration) for each in listed):
+        raise InputError("Dependencies are a list of Dependency and Synchrony objects.")
+    return listed
+
+
 def dependencies_from(
     ontology: Ontology, annotations: Iterable[Annotation], characters: Characters
 ) -> list[Declaration]:
@@ -125,13 +132,24 @@ def dependencies_from(
     def present(name: str) -> list[str]:
         position = characters.position(name)
         known = [*characters.states[position], *dict(characters.columns[position].state_labels)]
-        return [state for state in dict.fromkeys(known) if state != absent[name]]
+        if not (states := [state for state in dict.fromkeys(known) if state != absent[name]]):
+            raise InputError(
+                f"{quoted(name)} is absent in every taxon. Leave it and its parts out."
+            )
+        return states
 
-    return [Synchrony(same) for same in presence_of.values() if len(same) > 1] + [
+    declared: list[Declaration] = [
+        Synchrony(same) for same in presence_of.values() if len(same) > 1
+    ]
+    declared += [
         Dependency(name, on, present(on), starts=absent.get(name))
         for name, above in controllers.items()
         for on in sorted(_nearest(above, controllers), key=characters.position)
     ]
+    if not declared:
+        why = "" if absent else " None has a state under `absent`, so none is a presence character."
+        note(f"The annotations give no dependencies.{why}")
+    return declared
 
 
 def _nearest(above: set[str], controllers: Mapping[str, set[str]]) -> set[str]:

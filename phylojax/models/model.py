@@ -112,6 +112,11 @@ class Model(ABC):
         return self.conditioning is None
 
     @property
+    def changes_at_splits(self) -> bool:
+        splits = self.lineages.splits if self.lineages else ()
+        return not all(split.parent == split.left == split.right for split in splits)
+
+    @property
     def has_hidden_parts(self) -> bool:
         """Whether different states, or components, look alike."""
         return len(self.observed_states) < len(self.states)

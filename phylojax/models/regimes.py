@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,10 @@ class Clades:
     """Each clade's name, and tips whose common ancestor starts it."""
     with_stems: bool
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return "", *(name for name, _ in self.clades)
+
     def shares(self, tree: Tree) -> np.ndarray:
         """(node, regime): the share of the branch above each node that lies in each regime."""
         starts = {}
@@ -39,6 +42,11 @@ class Clades:
 class Epochs:
     boundaries: tuple[float, ...]
     """Ages, from the oldest."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        spans = (f"{young:g}-{old:g}" for old, young in pairwise([*self.boundaries, 0]))
+        return f"{self.boundaries[0]:g}+", *spans
 
     def shares(self, tree: Tree) -> np.ndarray:
         if self.boundaries[0] >= tree.height:
@@ -87,34 +95,32 @@ def clade_regimes(
         clades: for each name, tips whose most recent common ancestor starts the clade.
         stems: whether the branch above that ancestor belongs to the clade.
     """
-    if not clades:
-        raise InputError("Name at least one clade.")
+    if not isinstance(clades, Mapping) or not clades:
+        raise InputError("Give the clades as a dict, as in {'bees': ['Apis', 'Bombus']}.")
     named = tuple(
         (str(name), (tips,) if isinstance(tips, str) else tuple(tips))
         for name, tips in clades.items()
     )
-    prefixes = ("", *(f"{name}:" for name, _ in named))
-    return _with_regimes(base, "clades", Clades(named, stems), prefixes)
+    return _with_regimes(base, "clades", Clades(named, stems))
 
 
 def epoch_regimes(base: Model, boundaries: Iterable[float]) -> Model:
     """`base` with separate rates, like "0-66:a->b" and "66+:a->b", between these ages. Ages count
     back from the tip furthest from the root."""
-    ages = sorted(set(map(float, boundaries)))
+    ages = sorted(set(map(float, boundaries if isinstance(boundaries, Iterable) else [boundaries])))
     if not ages or not all(0 < age < np.inf for age in ages):
         raise InputError(
             f"Epoch boundaries are ages above zero, not {listing(list(map(str, ages)))}."
         )
-    spans = [f"{young:g}-{old:g}:" for young, old in pairwise([0.0, *ages])]
-    prefixes = (f"{ages[-1]:g}+:", *reversed(spans))
-    return _with_regimes(base, "epochs", Epochs(tuple(reversed(ages))), prefixes)
+    return _with_regimes(base, "epochs", Epochs(tuple(reversed(ages))))
 
 
-def _with_regimes(base: Model, label: str, regimes: Any, prefixes: tuple[str, ...]) -> Model:
+def _with_regimes(base: Model, label: str, regimes: Regimes) -> Model:
     base.require_no_speciation(label)
     if base.regimes or not isinstance(base.join, ProductJoin):
         raise InputError(f"{base.name} cannot be given {label}.")
     varying = base.chain_parameters
+    prefixes = tuple(name and f"{name}:" for name in regimes.labels)
     own = [parameter.within(prefix) for prefix in prefixes for parameter in varying]
     return RegimeModel.of(
         base,

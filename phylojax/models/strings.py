@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from phylojax.data.names import listing, note, quoted, suggestion
+from phylojax.data.selection import absent_state
 from phylojax.errors import InputError
 from phylojax.models import chromosome_strings, mk, normalised, variation
 from phylojax.models.chromosome_strings import CountRange, chromosome_chain
@@ -73,9 +74,6 @@ _MODIFIERS: dict[str, Callable[..., Model]] = {
     r"LN(\d{0,6})": lambda m, n: variation.lognormal_rates(m, int(n or 4)),
     "I": variation.invariant_sites,
     "E(S?)": lambda m, by_state: tip_error(m, bool(by_state)),
-    f"({'|'.join(_CONDITIONS)})(_ALL)?": lambda m, label, every: conditioned(
-        m, _CONDITIONS[label], tips="all" if every else "scored"
-    ),
 }
 """Applied in this order, however they are written."""
 _DIVERSIFICATION: dict[str, By | None] = {"SSE": None, "CID": "hidden", "BD": "none"}
@@ -84,6 +82,7 @@ _SWITCHES = (
     "CLADO",
     "|".join(_DIVERSIFICATION),
     "NOCOND",
+    f"({'|'.join(_CONDITIONS)})(_ALL)?",
     "CHROMEVOL|REVBAYES|DIVERSITREE",
 )
 _HELP = (
@@ -107,6 +106,7 @@ class Recipe:
     has_splits: bool
     diversification: str
     is_unconditioned: bool
+    conditioning: str
     convention: Any
 
     @classmethod
@@ -119,7 +119,13 @@ class Recipe:
         if self.is_for_counts or self.has_splits or self.diversification:
             return self.form is not None
         suits_one = (part.startswith(("H", "COV", "E")) for part in self.modifiers)
-        return self.base not in _TRAIT_BASES or self.form is not None or not all(suits_one)
+        return bool(
+            self.base not in _TRAIT_BASES or self.form or self.conditioning or not all(suits_one)
+        )
+
+    @property
+    def needs_absence(self) -> bool:
+        return self.base == "DOLLO" or self.conditioning.startswith("NO")
 
     @property
     def is_for_counts(self) -> bool:
@@ -129,8 +135,12 @@ class Recipe:
         """Whether a character that is, or is not, marked as ordered changes by steps."""
         return self.base.startswith("ORDERED") or (is_ordered and self.base in _ORDERABLE_BASES)
 
-    def model(self, states: States, is_ordered: bool = False) -> Model:
-        return self.finish(self.chain(states, is_ordered))
+    def model(self, states: States, is_ordered: bool = False, absent: str | None = None) -> Model:
+        names = state_names(states)
+        absent = absent or absent_state(names, {}) or names[0] if self.needs_absence else None
+        if self.base == "DOLLO":
+            names = tuple(sorted(names, key=lambda name: name != absent))
+        return self.finish(self.chain(names, is_ordered), absent)
 
     def chain(self, states: States, is_ordered: bool = False) -> Model:
         """One character's own changes."""
@@ -144,11 +154,11 @@ class Recipe:
             )
         return _chain(self.base, _with_steps_between(names) if by_steps else names, by_steps)
 
-    def finish(self, chain: Model) -> Model:
+    def finish(self, chain: Model, absent: str | None = None) -> Model:
         """The whole model, from the chain of one character or of several."""
         if chain.traits and not (self.base in ("MK", *_TRAIT_BASES) or self.is_for_counts):
             raise InputError(f"Characters are combined under Mk, ER, SYM or ARD, not {self.base}.")
-        return _finish(self, chain)
+        return _finish(self, chain, absent)
 
 
 def names_in(text: str) -> list[str]:
@@ -188,14 +198,22 @@ def _recipe(text: str) -> Recipe:
     by_pattern = {_pattern_of(part, text): part for part in parts}
     if len(by_pattern) < len(parts):
         raise InputError(f"{quoted(text)} has two parts of one kind.")
-    form, splits, sse, unconditioned, convention = (by_pattern.get(each, "") for each in _SWITCHES)
+    chosen = (by_pattern.get(pattern, "") for pattern in _SWITCHES)
+    form, splits, sse, unconditioned, condition, convention = chosen
     if not sse and (unconditioned or (convention and base not in chromosome_strings.BASES)):
         raise InputError(f"{quoted('+' + (unconditioned or convention))} does not apply to {base}.")
     if base == "DOLLO" and any(part[:1] not in "GL" for part in parts):
         raise InputError("DOLLO takes rate variation, +G or +LN, and nothing else.")
     name = re.sub("^MKV?", lambda found: found[0].capitalize(), text)
     modifiers = tuple(by_pattern[pattern] for pattern in _MODIFIERS if pattern in by_pattern)
-    switches = FORMS.get(form), bool(splits), sse, bool(unconditioned), convention.lower() or None
+    switches = (
+        FORMS.get(form),
+        bool(splits),
+        sse,
+        bool(unconditioned),
+        condition,
+        convention.lower() or None,
+    )
     return Recipe(name, base, modifiers, *switches)
 
 
@@ -212,11 +230,18 @@ def _chain(base: str, states: tuple[str, ...], by_steps: bool) -> Model:
 
 
 @lru_cache(maxsize=256)
-def _finish(recipe: Recipe, chain: Model) -> Model:
+def _finish(recipe: Recipe, chain: Model, absent: str | None) -> Model:
     model = normalised.one_rate(chain).named("Mk") if recipe.base == "MK" else chain
     for part in recipe.modifiers:
         pattern = _pattern_of(part, recipe.name)
         model = _MODIFIERS[pattern](model, *re.fullmatch(pattern, part).groups())  # type: ignore[union-attr]
+    if recipe.conditioning:
+        label, _, every = recipe.conditioning.partition("_")
+        barred = [
+            state for state in model.observed_states if (state == absent) == (label == "NOABS")
+        ]
+        tips: Any = "all" if every else "scored"
+        model = conditioned(model, _CONDITIONS[label], tips=tips, states=barred if absent else None)
     if recipe.diversification:
         model = diversification(
             model,

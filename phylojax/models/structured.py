@@ -168,7 +168,7 @@ def embedded(controller: Model, dependent: Model, when: When, entry: When | None
     states `when`. A gain leads to each of the states `entry` at the controller's full rate.
 
     Args:
-        entry: as `when`, or a factor on that rate for each of the dependent's full states. By
+        entry: as `when`, or a list of factors on that rate, one for each of its full states. By
             default, the states in which all that depends on something is inapplicable; so all the
             states of a quality, and for a structure with parts of its own, its absence.
     """
@@ -176,8 +176,8 @@ def embedded(controller: Model, dependent: Model, when: When, entry: When | None
     if entry is None:
         gaps = np.array([inner.looks(index) for index in range(len(inner.traits))]) == GAP
         factors = gaps[gaps.any(1)].all(0)
-    elif isinstance(entry, Mapping) and set(entry) <= set(inner.states) - set(inner.traits):
-        factors = np.array([entry.get(state, 0) for state in inner.states])
+    elif np.shape(entry) == (len(inner.states),) and np.asarray(entry).dtype.kind in "bif":
+        factors = np.asarray(entry)
     else:
         factors = _is_on(inner, entry)
     pairs = tuple(
@@ -219,13 +219,18 @@ def synchronous(first: Model, second: Model, pairs: Mapping[Any, Any] | None = N
             f"To be synchronous, the states of {quoted(leader.name)} ({listing(own)}) must pair "
             f"one to one with those of {quoted(follower.name)} ({listing(others)})."
         )
-    partners = [JOINER + partner[look] for look in leader.emits]
+    rows = [(look, partner[look]) for look in own]
+    both = seen_as(leader, leader.traits + follower.traits, rows)
+    return both.named(f"syn({leader.name}, {follower.name})")
+
+
+def seen_as(model: Model, traits: Iterable[str], rows: Iterable[Sequence[str]]) -> Model:
+    """One chain that shows in several columns: a row of their states for each observed state."""
+    shown = dict(zip(model.observed_states, map(JOINER.join, rows), strict=True))
+    pairs = zip(model.states, model.emits, strict=True)
+    states = tuple(shown[look] + state.removeprefix(look) for state, look in pairs)
     return replace(
-        leader,
-        name=f"syn({leader.name}, {follower.name})",
-        states=tuple(map(str.__add__, leader.states, partners)),
-        emits=tuple(map(str.__add__, leader.emits, partners)),
-        traits=leader.traits + follower.traits,
+        model, states=states, emits=tuple(map(shown.__getitem__, model.emits)), traits=tuple(traits)
     )
 
 

@@ -133,7 +133,7 @@ def beta_frequencies(base: Model, num_categories: int = 5) -> Model:
     """Two-state Mk in which each character's frequencies come from Beta(`beta`, `beta`), as under
     MrBayes' symmetric Dirichlet. With more states the frequencies stay equal."""
     require_category_count(num_categories)
-    if not isinstance(base, OneRate) or base.emits != base.states:
+    if not isinstance(base, OneRate):
         raise InputError(f"Beta frequencies go with Mk, not with {base.name}.")
     if len(base.states) > 2:
         return base.named(f"{base.name}+B{num_categories}")

@@ -32,8 +32,7 @@ def rate_matrix(construction, rates):
             return models.independent(first, second)
         if node.func.id == "sw":
             return models.switch_on(first, second, when="1")
-        entry = dict(zip(second.states, ast.literal_eval(node.args[2]), strict=True))
-        return models.embedded(first, second, when="1", entry=entry)
+        return models.embedded(first, second, when="1", entry=ast.literal_eval(node.args[2]))
 
     model = build(ast.parse(construction, mode="eval").body)
     values = {
