@@ -31,6 +31,18 @@ def best_times(*jobs, budget=1.0):
     return np.min(times, axis=0)
 
 
+def evaluation_jobs(likelihood, values):
+    """A call for the value, and one for the value with its gradient."""
+    import jax
+
+    def value(values, likelihood):
+        return likelihood(values)
+
+    values = jax.device_put({name: np.float64(each) for name, each in values.items()})
+    programs = jax.jit(value), jax.jit(jax.value_and_grad(value))
+    return [lambda f=f: jax.block_until_ready(f(values, likelihood)) for f in programs]
+
+
 def in_new_process(module, *arguments):
     """The numbers that a module prints, when it starts with nothing compiled or cached."""
     command = [sys.executable, "-m", module, *map(str, arguments)]

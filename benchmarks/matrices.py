@@ -12,22 +12,12 @@ from benchmarks import common
 
 common.use_one_core()
 
-import jax  # noqa: E402
 import numpy as np  # noqa: E402
 
 import phylojax as pj  # noqa: E402
 from phylojax.models.categories import gamma_rates  # noqa: E402
 
 MORPHOLOGY = common.REFERENCE.parents[1] / "morphology"
-value = jax.jit(lambda values, likelihood: likelihood(values))
-with_gradient = jax.jit(jax.value_and_grad(lambda values, likelihood: likelihood(values)))
-
-
-def jobs(likelihood, values):
-    values = jax.device_put({name: np.float64(each) for name, each in values.items()})
-    return [
-        lambda f=f: jax.block_until_ready(f(values, likelihood)) for f in (value, with_gradient)
-    ]
 
 
 def dna(num_categories):
@@ -45,7 +35,7 @@ def dna(num_categories):
     likelihood = pj.Likelihood(tree, sites, text, free_lengths=True)
     values["branch_lengths"] = tree.lengths[:-1]
     beagle = Beagle(tree, sites.codes - 1, rates, [0.3, 0.2, 0.24, 0.26], speeds)
-    ours = jobs(likelihood, values)
+    ours = common.evaluation_jobs(likelihood, values)
     return *(1000 * common.best_times(beagle, *ours, budget=4)), abs(ours[0]() / beagle() - 1)
 
 
@@ -85,7 +75,7 @@ def memory():
     tree = common.random_tree(10_000)
     matrix = pj.simulate(tree, "ER", {"rate": 0.1}, 10_000, seed=0)
     likelihood = pj.Likelihood(tree, matrix, "ARD", free_lengths=True)
-    times = common.best_times(*jobs(likelihood, likelihood.starting_values()))
+    times = common.best_times(*common.evaluation_jobs(likelihood, likelihood.starting_values()))
     return *times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -93,7 +83,7 @@ def many_states():
     tree = common.random_tree(100)
     matrix, built = pj.simulate(tree, "ER", {"rate": 0.2}, 10, seed=0), []
     set_up = common.seconds(lambda: built.append(pj.Likelihood(tree, matrix, "ARD+IND")))
-    ours = jobs(built[0], dict.fromkeys(built[0].starting_values(), 0.2))
+    ours = common.evaluation_jobs(built[0], dict.fromkeys(built[0].starting_values(), 0.2))
     return set_up, common.seconds(ours[0]), *common.best_times(*ours)
 
 

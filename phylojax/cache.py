@@ -1,14 +1,22 @@
-"""Keeps compiled programs on disk, since compiling is most of the wait for a small problem."""
+"""Compiling is most of the wait for a small problem, so it is hurried and its results are kept."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_dir
 
 MAX_BYTES = 256 * 2**20
+
+# XLA's older emitters give code as fast as the newer in half the time. JAX 0.12 lacks them.
+_OPTIONS: dict[str, Any] = (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
+outermost_jit = partial(jax.jit, compiler_options=_OPTIONS)
+"""`jax.jit`, for a function that is never called under another transformation."""
 
 
 @cache

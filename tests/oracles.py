@@ -2,8 +2,10 @@
 
 from itertools import product
 
+import jax
 import mpmath
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from scipy.linalg import expm
 from scipy.special import logsumexp
 
@@ -49,6 +51,16 @@ def central_differences(function, point, step=1e-5):
     steps = step * np.eye(point.size).reshape(-1, *point.shape)
     changes = [np.subtract(function(point + s), function(point - s)) for s in steps]
     return np.reshape(changes, point.shape + changes[0].shape) / (2 * step)
+
+
+def assert_derivatives_match(likelihood):
+    """The gradient and the Hessian, against central differences."""
+    point, unravel = ravel_pytree(likelihood.initial_parameters())
+    both = jax.jit(jax.value_and_grad(lambda point: likelihood(unravel(point))))
+    differences = central_differences(lambda p: np.hstack(both(p)), np.asarray(point), 1e-6)
+    np.testing.assert_allclose(both(point)[1], differences[:, 0], rtol=1e-6, atol=1e-7)
+    hessian = jax.jit(jax.jacfwd(lambda point: both(point)[1]))(point)
+    np.testing.assert_allclose(hessian, differences[:, 1:], rtol=1e-5, atol=1e-6)
 
 
 def random_tree(rng, num_tips, awkward=False):

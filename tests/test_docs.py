@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("models", "fitting", "likelihood", "matrices", "structured")),
+    *(f"docs/{name}.md" for name in ("chromosomes", "speciation")),
 ]
 
 
@@ -34,12 +35,29 @@ def write_matrix(tree, path):
     pd.DataFrame(columns).to_csv(path, index=False)
 
 
+def write_counts(folder):
+    """On a clade of the tree, to be quick."""
+    tree = pj.read_tree(folder / "tree.nwk")
+    tree = tree.keep(tree.tip_names[:40])
+    counts = pj.simulate(
+        tree, pj.models.chromosomes(12, doubling=None), {"gain": 0.2, "loss": 0.2}, root=6, seed=0
+    )
+    habit = np.where(np.arange(tree.num_tips) < 15, "herb", "woody")
+    pd.DataFrame({"taxon": tree.tip_names, "count": counts.codes[:, 0], "habit": habit}).to_csv(
+        folder / "counts.csv", index=False
+    )
+    pj.write_tree(tree, folder / "tree.nwk")
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page, tmp_path, monkeypatch):
     shutil.copy(DATA / "simulated.nwk", tmp_path / "tree.nwk")
     shutil.copy(DATA / "simulated.csv", tmp_path / "traits.csv")
-    write_matrix(pj.read_tree(tmp_path / "tree.nwk"), tmp_path / "matrix.csv")
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
     assert examples
+    if "matrix.csv" in examples[0]:
+        write_matrix(pj.read_tree("tree.nwk"), "matrix.csv")
+    if "counts.csv" in examples[0]:
+        write_counts(tmp_path)
     exec("\n".join(examples), {})

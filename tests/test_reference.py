@@ -9,13 +9,19 @@ import numpy as np
 import pytest
 
 import phylojax as pj
-from tests.conformance import morphology, traits
+from tests.conformance import chromosomes, morphology, traits
 from tests.conftest import SHARED
 
 FOLDER = SHARED / "reference" / "traits"
 CASES = json.loads((FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
 MATRIX_FOLDER = SHARED / "reference" / "morphology"
 MATRIX_CASES = json.loads((MATRIX_FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
+COUNT_FOLDER = SHARED / "reference" / "chromosomes"
+COUNT_CASES = [
+    case
+    for name in ("cases.json", "peer_errors.json") * FOLDER.is_dir()
+    for case in json.loads((COUNT_FOLDER / name).read_text())
+]
 INPUTS = [
     "id",
     "kind",
@@ -81,6 +87,24 @@ def test_matrix_case(case):
 def test_rate_matrix_case(case):
     found = morphology.rate_matrix(case["construction"], case["binary_rates_01_10"])
     np.testing.assert_allclose(found, case["Q"], atol=case["tolerance"], rtol=0)
+
+
+@each(COUNT_CASES)
+def test_chromosome_case(case):
+    question = {key: case[key] for key in ("tree", "data", "model", "root")}
+    result = chromosomes.evaluate(question, COUNT_FOLDER)["loglik"]
+    assert result == pytest.approx(case["check_loglik"], abs=1e-8)
+    assert "tolerance" not in case or abs(result - case["loglik"]) <= case["tolerance"]
+
+
+def test_aristolochia_under_chromevols_conventions(shared):
+    folder = COUNT_FOLDER / "data" / "aristolochia"
+    tree = pj.read_tree(folder / "aristolochia.tree")
+    counts = pj.read_characters(folder / "aristolochia_chromosome_counts.tsv")
+    fit = pj.fit(pj.Likelihood(tree, counts, "CONST_RATE+CHROMEVOL"))
+    assert fit.log_likelihood == pytest.approx(-29.301693, abs=1e-5)
+    on_chromevols_scale = np.array(list(fit.parameters.values())) * tree.total_length / 5
+    np.testing.assert_allclose(on_chromevols_scale, [0.304377, 1.689773, 0.200962], rtol=1e-3)
 
 
 def test_the_runner_prints_a_line_for_each_case(tmp_path):

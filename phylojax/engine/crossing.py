@@ -99,7 +99,7 @@ def markov_crossing(
     shortest: Array | None = None,
 ) -> Crossing:
     """The crossing of a continuous-time Markov chain, on branches no longer than `longest`. With
-    many states it is much quicker if it knows the `shortest` above zero, but then forms no matrices."""
+    many states, knowing the `shortest` above zero makes it much quicker, but for vectors only."""
     if shortest is not None and len(rate_matrix) > MAX_UNROLLED and not per_state:
         return VectorCrossing(DigitExponential(tables(rate_matrix, longest, shortest, False)))
     fused = layout.fuses_exponential(len(rate_matrix))

@@ -1,15 +1,17 @@
 """The ceiling on chromosome counts, which must be too high for the fitted process to feel."""
 
 from collections.abc import Iterable
-from typing import Any
 
+import numpy as np
+
+from phylojax.inference.climb import probe
+from phylojax.inference.programs import most_general
 from phylojax.likelihood import Likelihood
 from phylojax.models.chromosome_strings import HEADROOM
 from phylojax.models.counts import count_of_each_state
 from phylojax.models.model import MAX_DENSE_STATES
-from phylojax.models.parameters import Values
 
-MAX_PRESSURE = 0.02
+MAX_PRESSURE = 0.1
 
 
 def ceiling_of(likelihood: Likelihood) -> int:
@@ -26,27 +28,24 @@ def can_rise_to(likelihood: Likelihood, ceiling: int) -> bool:
     return bool(likelihood.source.largest_count) and ceiling_of(likelihood) < ceiling
 
 
-def pressure(likelihood: Likelihood, parameters: Values) -> float:
-    """The highest probability, given the data, that any one node has the ceiling's count.
+def pressure(likelihood: Likelihood, point: np.ndarray) -> float:
+    """The expected number of times, given the data, that a lineage comes down from the ceiling.
 
     The likelihood would be no guide: an equal root loses the log of the number of states whatever
-    the fit.
+    the fit. Nor would the nodes alone, since a count can go up and come down on one branch.
     """
-    highest: Any = 0.0
-    for part in likelihood.source.parts:
-        if part.model.counts and not part.model.counts.convention:
-            counts, names = count_of_each_state(part.model), part.characters.names
-            for marginals in likelihood.marginals_of(parameters, names[: len(part.names)]):
-                highest = max(highest, marginals[:, counts == counts.max()].sum(1).max())
-    return float(highest)
+    if not ceiling_of(likelihood):
+        return 0.0
+    (summit,) = probe(most_general(likelihood)[0], [np.append(0, point)])
+    return float(summit.gradient[0])
 
 
 def next_ceiling(likelihood: Likelihood) -> int | None:
-    """Room for the largest count to double, and then to double again; None if there is no more."""
-    ceiling = ceiling_of(likelihood)
-    if not likelihood.source.largest_count:
+    """A third higher, until the largest count has room to double twice; then None."""
+    ceiling, largest = ceiling_of(likelihood), likelihood.source.largest_count
+    if not largest:
         return None
     most_states = max(len(part.model.states) for part in likelihood.source.parts)
     room = (MAX_DENSE_STATES - 1) * ceiling // most_states
-    steps = (min(times * likelihood.source.largest_count + HEADROOM, room) for times in (2, 4))
-    return next((step for step in steps if step > ceiling), None)
+    higher = min(ceiling + max(ceiling // 3, HEADROOM), 4 * largest + HEADROOM, room)
+    return higher if higher > ceiling else None

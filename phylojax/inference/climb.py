@@ -15,6 +15,7 @@ import optax
 from jax import Array, lax
 
 from phylojax import engine
+from phylojax.cache import outermost_jit
 from phylojax.inference.programs import most_general
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
@@ -60,15 +61,15 @@ def climb(
     and the next promises, less than `tolerance`; or sooner if the value `rival` is out of reach."""
     if not likelihood.parameters:
         return [Summit(start, float(likelihood({})), start, 1, True) for start in starts]
-    program, summits = most_general(likelihood), list[Summit]()
-    size, room = Space.of(likelihood).size, Space.of(program).size
+    (program, offset), summits = most_general(likelihood), list[Summit]()
+    own, room = offset + np.arange(Space.of(likelihood).size), Space.of(program).size
     for first in range(0, len(starts), _BATCH):
         # One array in and one out, since moving each costs as much as pruning a small tree.
         batch, orders = starts[first : first + _BATCH], np.zeros((_BATCH, 2 * room + 3))
-        orders[: len(batch), :size], orders[: len(batch), room : room + size] = batch, free
+        orders[: len(batch), own], orders[: len(batch), room + own] = batch, free
         orders[: len(batch), -3:] = rival, tolerance, max_evaluations
         summits += map(_unpack, np.asarray(_climb(program, orders))[: len(batch)])
-    return [Summit(s.point[:size], s.value, s.gradient[:size], *s[3:]) for s in summits]
+    return [Summit(s.point[own], s.value, s.gradient[own], *s[3:]) for s in summits]
 
 
 def probe(likelihood: Likelihood, points: Sequence[np.ndarray]) -> list[Summit]:
@@ -76,7 +77,7 @@ def probe(likelihood: Likelihood, points: Sequence[np.ndarray]) -> list[Summit]:
     return climb(likelihood, points, max_evaluations=1)
 
 
-@jax.jit
+@outermost_jit
 def _climb(likelihood: Likelihood, orders: Array) -> Array:
     space, is_fused = Space.of(likelihood), likelihood.stacks[0].data.schedule.layout.fused
     run = partial(engine.run, fused=is_fused and space.size <= _MAX_FUSED_SIZE)

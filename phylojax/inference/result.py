@@ -79,8 +79,8 @@ class Fit:
 
     @cached_property
     def pressure(self) -> float:
-        """For chromosomes: the highest probability that any one node has the ceiling's count."""
-        return 0.0 if self.failure else pressure(self.likelihood, self.parameters)
+        """For chromosomes: how many times lineages are expected to have left the ceiling."""
+        return pressure(self.likelihood, self._surface.point) if self._surface else 0.0
 
     @property
     def sample_size(self) -> int:
@@ -121,11 +121,13 @@ class Fit:
         notes = list(assumptions(self.likelihood, self.parameters))
         if self.pressure > MAX_PRESSURE:
             notes.append(
-                f"The counts press against their ceiling, which one node has with probability "
-                f"{self.pressure:.2f}. The rates may depend on it; try another (--max-count)."
+                f"Lineages are expected to have come down from the ceiling {self.pressure:.2g} "
+                "times, so the rates may depend on it. Try a higher one (--max-count)."
             )
         if self.status == "not_converged":
             notes.append("The best climb did not end on a maximum, so the estimates may be wrong.")
+            if any(stack.diversity for stack in self.likelihood.stacks):
+                notes.append("Rates may have grown too fast for the equations to be solved.")
         if self.num_starts_at_best == 1 < self.num_starts:
             notes.append("Only one start reached this optimum. A thorough fit may find a better.")
         if self._surface and self._surface.others:

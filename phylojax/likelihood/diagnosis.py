@@ -7,7 +7,7 @@ import numpy as np
 
 from phylojax.data import Tree
 from phylojax.data.names import listing, quoted
-from phylojax.engine import collapse_zero_branches
+from phylojax.engine import MAX_STEPS, collapse_zero_branches
 from phylojax.engine.reach import reachable
 from phylojax.errors import InputError
 from phylojax.likelihood.chains import closed_classes
@@ -19,6 +19,10 @@ from phylojax.models.parameters import Values
 
 MAX_SHARED_POLYTOMY = 16
 """With more lineages at one point, the ratio between two states could leave a float's range."""
+UNSOLVED = (
+    "The equations of diversification could not be solved: the rates are so fast that they need "
+    f"more than {MAX_STEPS:,} steps, or some states have become too unlikely to represent."
+)
 
 
 class Check:

@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from phylojax import engine
 from phylojax.arrays import namespace
-from phylojax.cache import use_compilation_cache
+from phylojax.cache import outermost_jit, use_compilation_cache
 from phylojax.data import Characters, Tree, as_characters, match
 from phylojax.data.names import counted, note
 from phylojax.errors import InputError
@@ -358,7 +358,10 @@ class Likelihood:
                     binding.model, root, binding.own({**values, **self.fixed})
                 )
         careful = self.with_stacks(stack.with_exponent_per_state() for stack in self.stacks)
-        return program(careful, dict(values))
+        result = program(careful, dict(values))
+        if any(stack.diversity for stack in self.stacks) and np.isnan(_total(self, dict(values))):
+            raise InputError(diagnosis.UNSOLVED)
+        return result
 
     def _at(self, values: Values) -> tuple[tuple[Stack, ...], Values]:
         """The stacks with their lengths, and the values of all their parameters."""
@@ -398,7 +401,7 @@ def _log_recordable(likelihood: Likelihood, values: Values) -> Array:
     return likelihood._in_order(Stack.log_recordable, values)
 
 
-@partial(jax.jit, static_argnames="stack")
+@partial(outermost_jit, static_argnames="stack")
 def _marginals(likelihood: Likelihood, values: Values, stack: int, block: int) -> Array:
     stacks, values = likelihood._at(values)
     return stacks[stack].marginals(values, block)

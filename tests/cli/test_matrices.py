@@ -115,6 +115,19 @@ def test_models_that_keep_different_characters_are_not_compared(run):
     )
 
 
+def test_chromosome_models_and_their_mistakes(run, tmp_path):
+    files, model = awkward("13_state_outside_model"), ("--model", "CONST_RATE")
+    assert (
+        "'d' has 24, above the model's maximum of 20"
+        in run("fit", *files, *model, "--max-count", 20)[2]
+    )
+    output = run("fit", *files, "--model", "CONST_RATE+CLADO+REVBAYES", "--intervals", "none")[1]
+    nodes = [row["node"] for row in rows(tmp_path / "out/ancestral_states.csv")]
+    assert ("Counts run from 0 to 34" in output, "start of d" in nodes) == (True, True)
+    polytomy = *awkward("05_polytomy_stem"), "--model", "BISSE"
+    assert "--resolve-polytomies" in run("fit", *polytomy)[2]
+
+
 def test_score_and_lump(run, tails):
     assert "Parsimony length: 5" in run("score", *MKV, out=None)[1]
     tails[2].write_text("[[dependency]]\ncharacter = 2\non = 1")

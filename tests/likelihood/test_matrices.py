@@ -1,15 +1,13 @@
-import jax
 import numpy as np
 import pandas as pd
 import pytest
-from jax.flatten_util import ravel_pytree
 from scipy import integrate, stats
 from scipy.linalg import expm
 
 import phylojax as pj
 from phylojax import models
 from phylojax.models import categories
-from tests.oracles import central_differences, enumerate_states, prune_in_logs, random_tree
+from tests.oracles import assert_derivatives_match, enumerate_states, prune_in_logs, random_tree
 
 TREE = pj.parse_newick("((a:0.3,b:0.1)x:0.2,(c:0.5,d:0.2)y:0.1);")
 MATRIX = pd.DataFrame(
@@ -216,12 +214,7 @@ def test_a_mixture_averages_its_components():
 )
 def test_gradients_and_hessians_match_differences(model, columns, options):
     likelihood = pj.Likelihood(TREE, MATRIX[list(columns)], model, **options)
-    point, unravel = ravel_pytree(likelihood.initial_parameters())
-    both = jax.jit(jax.value_and_grad(lambda point: likelihood(unravel(point))))
-    differences = central_differences(lambda p: np.hstack(both(p)), np.asarray(point), 1e-6)
-    np.testing.assert_allclose(both(point)[1], differences[:, 0], rtol=1e-6, atol=1e-7)
-    hessian = jax.jit(jax.jacfwd(lambda point: both(point)[1]))(point)
-    np.testing.assert_allclose(hessian, differences[:, 1:], rtol=1e-5, atol=1e-6)
+    assert_derivatives_match(likelihood)
 
 
 def test_free_lengths_are_recovered_with_an_interval_for_the_shape():

@@ -129,6 +129,41 @@ def test_contradictions_name_the_characters_and_the_taxa(matrix, dependencies, m
         pj.Likelihood(TREE, matrix, "Mk", dependencies=dependencies)
 
 
+def test_three_colours_as_three_synchronous_characters():
+    matrix = table(tail="001111", r="001001", g="000100", b="000010")
+    combinations = [["present" if i == j else "absent" for j in range(3)] for i in range(3)]
+    declared = [Dependency(name, "tail", inapplicable="absent") for name in "rgb"]
+    spread = pj.Likelihood(
+        TREE, matrix, "Mk", dependencies=[*declared, Synchrony("2-4", combinations)]
+    )
+    whole = pj.Likelihood(TREE, table(tail="nnrgbr"), "Mk", dependencies=CODINGS[3][1])
+    assert float(spread({"rate": 1.0})) == pytest.approx(float(whole({"rate": 1.0})), abs=1e-12)
+
+
+def test_a_form_leaves_undeclared_characters_apart_in_every_partition():
+    matrix = table(tail="001111", colour="--rbrb", x="010101", y="110001")
+    partitions = [pj.Partition("a", "1-2", "Mk-SMM-ind"), pj.Partition("b", None, "Mk-SMM-ind")]
+    likelihood = pj.Likelihood(TREE, matrix, partitions, dependencies=Dependency(2, 1))
+    assert likelihood.character_names == ("tail + colour", "x", "y")
+
+
+@pytest.mark.parametrize("model", ["DOLLO", "F81+NOABS"])
+def test_absence_is_found_by_its_label(model):
+    plain = pj.Characters.from_mapping(dict(zip("abcdef", "110100", strict=True)))
+    inverted = pj.Characters.from_mapping(dict(zip("abcdef", "001011", strict=True)))
+    labels = ("0", "present"), ("1", "absent")
+    labelled = inverted.with_columns([inverted.columns[0]._replace(state_labels=labels)])
+    values = {"loss": 0.7, "gain": 2} if model == "DOLLO" else {"rate": 1.0, "freq:1": 0.5}
+    found, expected = (
+        float(pj.Likelihood(TREE, each, model)(values)) for each in (labelled, plain)
+    )
+    assert found == pytest.approx(expected, abs=1e-12)
+    assert pj.Likelihood(TREE, labelled, model).model.conditioning.barred == (
+        model == "DOLLO",
+        model != "DOLLO",
+    )
+
+
 def test_a_gap_where_the_character_applies_is_missing():
     def value(colour):
         matrix = table(tail="001111", colour=colour)
