@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,12 @@ from jax.custom_batching import custom_vmap
 from jax.experimental.scheduling_groups import xla_metadata_call
 
 Result = TypeVar("Result")
+
+
+class InPlace(NamedTuple):
+    """An argument that a kernel is sure to update and return. Guarding it would cost a copy."""
+
+    buffers: Any
 
 
 @partial(jax.jit, static_argnums=0, static_argnames="fused")
@@ -28,7 +34,7 @@ def run(function: Callable[..., Result], *arguments: Any, fused: bool) -> Result
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _as_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     def touch_every_argument(*arguments: Any) -> tuple[Result, list[Array]]:
-        leaves = jax.tree.leaves(arguments)
+        leaves = jax.tree.leaves([each for each in arguments if not isinstance(each, InPlace)])
         corners = [lax.slice(leaf, [0] * leaf.ndim, [1] * leaf.ndim) for leaf in leaves]
         return function(*arguments), corners
 
@@ -107,3 +113,33 @@ def update_if(
         return update(buffer, lax.optimization_barrier((count, operand))[1])
 
     return lax.fori_loop(np.int32(0), condition.astype(np.int32), turn, buffer)
+
+
+def accumulate(
+    into: Array, term: Callable[[Array], Array], places: Array, count: Array | int, fused: bool
+) -> Array:
+    """`into`, with `term(i)` added to row `places[i]` for each i below `count`.
+
+    A kernel cannot scatter, so there it is a loop.
+    """
+    if not fused:
+        indices = lax.iota(np.int32, len(places))
+        places = jnp.where(indices < count, places, len(into))
+        return into.at[places].add(jax.vmap(term)(indices), mode="drop")
+
+    def add(index: Array, into: Array) -> Array:
+        place = row(places, index)
+        return set_row(into, place, row(into, place) + term(index))
+
+    return lax.fori_loop(np.int32(0), jnp.int32(count), add, into)
+
+
+def tabulate(room: Array, term: Callable[[Array], Array], count: Array | int, fused: bool) -> Array:
+    """`term(i)` in row i, for each i below `count`. Later rows may hold anything."""
+    if not fused:
+        return jax.vmap(term)(lax.iota(np.int32, len(room)))
+
+    def write(index: Array, rows: Array) -> Array:
+        return set_row(rows, index, term(index))
+
+    return lax.fori_loop(np.int32(0), jnp.int32(count), write, room)

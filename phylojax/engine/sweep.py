@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import custom_vjp_primal_tree_values
 
+from phylojax.engine.cladogenesis import SplitJoin
 from phylojax.engine.crossing import Crossing, PullBack
 from phylojax.engine.given import GivenMatrices
 from phylojax.engine.loops import corner, row, run, set_block, settle, take, update_if, window
@@ -112,6 +113,8 @@ prune.defvjp(_prune_forward, _prune_backward, symbolic_zeros=True)
 
 def _is_fused(problem: Problem, downward: bool = False) -> bool:
     """Derivatives are sums over many columns, which only `GivenMatrices` makes fit for a kernel."""
+    if isinstance(problem.join, SplitJoin):  # It scatters.
+        return False
     is_safe = _has_categories(problem) and not (downward and jax.tree.leaves(problem.join))
     return problem.schedule.layout.fused and (is_safe or _rows(problem).num_columns == 1)
 
