@@ -50,7 +50,8 @@ def command(tree, data, *options):
         fits = {
             row["model"]: (round(float(row["log_likelihood"]), 3), row["status"]) for row in table
         }
-    return f"{time:.1f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB: {fits}"
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return f"{time:.1f} s, {peak:.0f} MB: {fits}"
 
 
 def aristolochia_command():
@@ -66,7 +67,7 @@ def sedges_ten_models():
 
 
 def eudicots():
-    """The file's code is the count plus 51 for woody plants, and 51 stands for all higher counts."""
+    """The file's code is the count plus 51 if woody, and 51 stands for all higher counts."""
     rows = csv.reader((DATA / "eudicots/eudicotvals.txt").read_text().splitlines())
     lines = [
         f"{name},{(int(code) - 1) % 51 + 1},{'woody' if int(code) > 51 else 'herb'}"

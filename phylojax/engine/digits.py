@@ -71,7 +71,7 @@ class DigitExponential:
         return replace(self, tables=Tables(d_series, totals.squares, None, None))
 
     def _ticks(self, lengths: Array, num_characters: int) -> tuple[Array, Array]:
-        """By column: the rounded number of ticks, and the powers of what is left, of either sign."""
+        """By column: the rounded number of ticks, and the powers of the signed remainder."""
         series = self.tables.series
         ticks = (lengths * self.tables.ticks_per_time).repeat(num_characters)
         # No entry of exp(Qt) grows faster, for its size, than by this much a tick.

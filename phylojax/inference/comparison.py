@@ -75,7 +75,7 @@ def comparison_columns(fits: list[Fit]) -> Columns:
 
 def _conditions(fit: Fit) -> frozenset:
     models = (part.model for part in fit.likelihood.source.parts)
-    known = repr(fit.likelihood.source.arguments["node_states"] or None)
+    known = repr(fit.likelihood.source.arguments.node_states or None)
     return frozenset(
         (
             known,

@@ -13,11 +13,13 @@ from phylojax.data import Tree
 from phylojax.data.columns import code_type
 from phylojax.engine.lanes import MAX_UNROLLED
 from phylojax.engine.reach import reachable
+from phylojax.likelihood.branches import Branches
+from phylojax.likelihood.diagnosis import Check
 from phylojax.likelihood.diversity import Diversity, Sampling
 from phylojax.likelihood.nodes import KnownNodes
 from phylojax.likelihood.parts import Part, observe
 from phylojax.likelihood.patterns import Columns, Patterns, distinct
-from phylojax.likelihood.stack import Branches, Stack
+from phylojax.likelihood.stack import Stack
 from phylojax.likelihood.tallies import ExceptionJoin, Tally, tally_for
 from phylojax.models.model import MAX_DENSE_STATES, Process
 from phylojax.models.parameters import Integer, TreeScale, starting_values
@@ -103,16 +105,15 @@ class Arrangement(NamedTuple):
 
 def arrange(
     parts: list[Part],
-    processes: list[Process],
+    check: Check,
     tree: Tree,
     known: KnownNodes | None,
-    is_crowded: bool,
     sampling: Sampling,
     schedule: engine.ScheduleName | None,
 ) -> Arrangement:
-    pairs = list(zip(parts, processes, strict=True))
+    pairs = list(zip(parts, check.processes, strict=True))
     alike = [pairs] if len(pairs) == 1 else _sorted_by(map(_fingerprint, pairs), pairs)
-    groups = [Group([part for part, _ in same], same[0][1], is_crowded) for same in alike]
+    groups = [Group([part for part, _ in same], same[0][1], check.is_crowded) for same in alike]
     kinds = [group.kind(len(groups) == 1) for group in groups]
     stacks, ordered = [], []
     for same in _sorted_by(kinds, list(zip(groups, kinds, strict=True))):
@@ -168,7 +169,7 @@ def _stack(
         layout = layout_for(data, may_fuse=not lineages)
     schedule, tip_of_row = _schedule(tree, known, layout, not lineages or lineages.root_splits)
     is_sparse = size > MAX_DENSE_STATES or diversifies
-    recordable = log_factors = shares = None
+    recordable = log_factors = None
     if first.tally:
         columns = [_scored(g, each, known, size) for g, each in zip(groups, seen, strict=True)]
         wanted = layout_for(columns, isinstance(first.tally.join, ExceptionJoin))
@@ -177,20 +178,20 @@ def _stack(
         recordable = Patterns.arrange(columns, own_schedule, tip_of_row, first.tally.join)
         factors = [group.tally.factor for group in groups if group.tally]
         log_factors = np.log(factors).repeat([group.num_characters for group in groups])
-    if model.regimes:
-        shares = schedule.by_branch(model.regimes.shares(tree))
+    branches = Branches(
+        shares=schedule.by_branch(model.regimes.shares(tree)) if model.regimes else None,
+        changes=first.changes() if is_sparse else None,
+        may_drift=is_sparse and first.may_drift,
+    )
     return Stack(
         Patterns.arrange(data, schedule, tip_of_row, model.join, first.may_drift and not is_sparse),
         recordable,
         log_factors,
-        Branches.of(schedule, tree.lengths[:-1]),
-        shares,
+        branches.with_lengths(schedule, tree.lengths[:-1]),
         tuple(group.parts[0].root for group in groups),
-        first.changes() if is_sparse else None,
         Diversity.of(tree, model, sampling, schedule) if diversifies else None,
         tuple(group.parts[0].binding for group in groups),
         forms_matrices,
-        is_sparse and first.may_drift,
         bool(first.tally and first.tally.is_lumped),
     )
 

@@ -79,8 +79,10 @@ def require_suitable(
     """Refuse what models with events at the splits cannot describe."""
     splitting = [part for part in parts if part.model.lineages]
     diversifying = [part for part in splitting if part.model.lineages.diversifies]  # type: ignore[union-attr]
-    if sampling is not None and not diversifying:
-        raise InputError("A sampling fraction is for models of diversification, such as BISSE.")
+    if sampling is not None:
+        if not diversifying:
+            raise InputError("A sampling fraction is for models of diversification, such as BISSE.")
+        _by_state(sampling, diversifying[0].model)
     if splitting and len(crowded := np.flatnonzero(tree.num_children > 2)):
         raise InputError(
             f"In {splitting[0].model.name} each node is one speciation, but there is a polytomy "

@@ -6,9 +6,10 @@ import numpy as np
 
 from phylojax.data import Tree
 from phylojax.errors import InputError
+from phylojax.likelihood.nodes import find_node
 from phylojax.likelihood.parts import Part
+from phylojax.likelihood.source import Source
 from phylojax.models import Parameter, Rate
-from phylojax.models.model import Process
 from phylojax.models.parameters import Length, TreeScale, Values, starting_values
 from phylojax.models.regimes import Epochs
 
@@ -58,18 +59,20 @@ def freed(
     return tree.with_lengths(np.append(relative * TYPICAL_CHANGES / (speed or 1), 0)), held
 
 
-def count_free_lengths(
-    tree: Tree, at_root: Iterable[tuple[Process, np.ndarray]], is_root_pinned: bool
-) -> int:
-    """How many the data can tell apart, given each part's process and root priors. Branches in a
-    row count once, and so do the two at the root if nothing shows the direction of time."""
+def count_free_lengths(source: Source, values: Values) -> int:
+    """How many the data can tell apart. Branches in a row count once, and so do the two at the root
+    if nothing shows the direction of time."""
 
-    def is_reversible(process: Process, priors: np.ndarray) -> bool:
-        flows = priors[:, None, :, None] * process.rate_matrices
-        return flows.shape[1] == 1 and np.allclose(flows, flows.swapaxes(2, 3), 1e-9, 0)
+    def is_reversible(part: Part) -> bool:
+        process = part.model.process(own := part.binding.own(values))
+        flows = np.asarray(part.root.priors(own, process))[:, None, :, None] * process.rate_matrices
+        is_plain = not (part.model.regimes or part.model.lineages)
+        return is_plain and np.allclose(flows, flows.swapaxes(2, 3), 1e-9, 0)
 
+    tree = source.tree
     count = tree.num_nodes - 1 - np.count_nonzero(tree.num_children[:-1] == 1)
-    if is_root_pinned or not all(is_reversible(*each) for each in at_root):
+    known = [find_node(tree, node) for node in source.arguments.node_states or ()]
+    if tree.num_nodes - 1 in known or not all(map(is_reversible, source.parts)):
         return int(count)
     first_split = tree.num_children[tree.mrca(*tree.tip_names)]
     return int(count - (first_split == 2) - (tree.num_children[-1] == 1))

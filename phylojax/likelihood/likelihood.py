@@ -1,6 +1,5 @@
 """The likelihood: a pytree of arrays that is also a pure function of named parameters."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -18,29 +17,25 @@ from phylojax import engine
 from phylojax.arrays import namespace
 from phylojax.cache import outermost_jit, use_compilation_cache
 from phylojax.data import Characters, Tree, as_characters, match
-from phylojax.data.names import counted, note
+from phylojax.data.names import counted
 from phylojax.errors import InputError
 from phylojax.io import as_tree
 from phylojax.likelihood import diagnosis
-from phylojax.likelihood import lengths as branch_lengths
-from phylojax.likelihood.arrangement import arrange
-from phylojax.likelihood.diversity import Sampling, require_suitable
-from phylojax.likelihood.lengths import LENGTHS
-from phylojax.likelihood.nodes import KnownNodes, NodeStates, find_node
+from phylojax.likelihood.any_index import as_any_index
+from phylojax.likelihood.assembly import assemble
+from phylojax.likelihood.diversity import Sampling
+from phylojax.likelihood.lengths import LENGTHS, count_free_lengths
+from phylojax.likelihood.nodes import NodeStates
 from phylojax.likelihood.partitions import Partition, as_partitions
 from phylojax.likelihood.parts import (
     Shared,
-    all_parameters,
-    parts_of,
-    with_distinct_names,
 )
 from phylojax.likelihood.root import Root, RootLike
-from phylojax.likelihood.source import Source
+from phylojax.likelihood.source import Arguments, Source
 from phylojax.likelihood.stack import Stack
 from phylojax.models import Model, Parameter
-from phylojax.models.chromosome_strings import CountRange
 from phylojax.models.dependencies import Declaration, as_declarations
-from phylojax.models.model import require_values, without
+from phylojax.models.model import require_values
 from phylojax.models.parameters import Integer, Values, starting_values
 from phylojax.models.regimes import Epochs
 
@@ -99,50 +94,21 @@ class Likelihood:
         schedule: engine.ScheduleName | None = None,
     ) -> None:
         use_compilation_cache()
-        tree, matrix = match(as_tree(tree), as_characters(characters), unmatched)
-        partitions, dependencies = as_partitions(model), as_declarations(dependencies)
-        given = dict(locals(), characters=matrix, model=partitions)
-        arguments = {name: given[name] for name in _ARGUMENTS}
-        parts, left_out = parts_of(
-            matrix, partitions, root, dependencies, CountRange(min_count, max_count)
-        )
-        parts = with_distinct_names(parts, len(partitions), shared)
-
-        every, held = all_parameters(parts), dict(fixed or {})
-        require_values(every, held, is_partial=True)
-        if free_lengths:
-            tree, unit = branch_lengths.freed(tree, parts, every, held)
-            held |= unit
-        tree.require_lengths()
-        require_suitable(tree, parts, sampling, free_lengths)
-        self.fixed = {name: float(value) for name, value in held.items()}
-        self.parameters, self.scale = without(every, held), branch_lengths.scale_of(tree)
-
-        known = KnownNodes.of(node_states, tree, matrix) if node_states else None
-        check = diagnosis.Check(tree, parts, starting_values(self.parameters, self.scale) | held)
-        if check.impossible_because:
-            note(check.impossible_because)
-        stacks, by_stack = arrange(
-            parts,
-            check.processes,
-            tree,
-            known,
-            check.is_crowded,
-            1 if sampling is None else sampling,
+        arguments = Arguments(
+            *match(as_tree(tree), as_characters(characters), unmatched),
+            as_partitions(model),
+            root,
+            as_declarations(dependencies),
+            shared,
+            fixed,
+            free_lengths,
+            node_states,
+            min_count,
+            max_count,
+            sampling,
             schedule,
         )
-        source = Source(
-            tree,
-            matrix,
-            partitions,
-            by_stack,
-            check.impossible_because,
-            left_out,
-            arguments,
-            max_count is None,
-        )
-        if free_lengths:
-            self.parameters += (branch_lengths.lengths_parameter(tree),)
+        stacks, self.parameters, self.fixed, self.scale, source = assemble(arguments)
         self._source: Source | None = source
         self.stacks, self._order = _to_device((stacks, source.order))
 
@@ -231,7 +197,7 @@ class Likelihood:
     @property
     def name(self) -> str:
         """The model's, or each partition's with its model's."""
-        named = [(each.name, each.model_name) for each in self.source.partitions]
+        named = [(each.name, each.model_name) for each in self.source.arguments.model]
         return named[0][1] if len(named) == 1 else "; ".join(map(": ".join, named))
 
     @property
@@ -263,21 +229,8 @@ class Likelihood:
         """The free numbers, with as many branch lengths as the data can tell apart."""
         if not self.has_free_lengths:
             return len(self.parameters)
-        values, at_root = self.starting_values() | self.fixed, []
-        known = (find_node(self.tree, node) for node in self.source.arguments["node_states"] or ())
-        is_pinned = self.tree.num_nodes - 1 in known or any(
-            p.model.lineages for p in self.source.parts
-        )
-        for part in self.source.parts:
-            process = part.model.process(part.binding.own(values))
-            at_root.append(
-                (process, np.asarray(part.root.priors(part.binding.own(values), process)))
-            )
-        return (
-            len(self.parameters)
-            - 1
-            + branch_lengths.count_free_lengths(self.tree, at_root, is_pinned)
-        )
+        values = self.starting_values() | self.fixed
+        return len(self.parameters) - 1 + count_free_lengths(self.source, values)
 
     def starting_values(self) -> dict[str, Any]:
         """As `initial_parameters`, in NumPy."""
@@ -316,12 +269,21 @@ class Likelihood:
 
     def rebuilt(self, **changes: Any) -> Self:
         """A likelihood made as this one was, but with some arguments changed."""
-        return type(self)(**self.source.arguments | changes)
+        return type(self)(**self.source.arguments._asdict() | changes)
 
     def with_ceiling(self, max_count: int) -> Self:
         """The likelihood with another ceiling on chromosome counts, which a fit may still raise."""
         new = self.rebuilt(max_count=max_count)
         new._source = replace(new.source, has_free_ceiling=self.source.has_free_ceiling)
+        return new
+
+    def with_any_index(self) -> Self | None:
+        """The likelihood of one vector, "rates", which starts with its parameters. All
+        patterns of shared rates of one size then share their programs. None for other models."""
+        if (general := as_any_index(self.stacks, self.parameters)) is None:
+            return None
+        new = self.with_stacks(general[:1])
+        new.parameters, new.fixed = general[0].bindings[0].model.parameters, general[1]
         return new
 
     def with_stacks(self, stacks: Iterable[Stack]) -> Self:
@@ -376,9 +338,6 @@ class Likelihood:
         return results if self._order is None else results[self._order]
 
 
-_ARGUMENTS = tuple(inspect.signature(Likelihood).parameters)
-
-
 @jax.jit
 def _to_device(arrays: tuple) -> tuple:
     """Like `jax.device_put`, which takes half as long as a whole fit on a small tree."""
@@ -401,8 +360,16 @@ def _log_recordable(likelihood: Likelihood, values: Values) -> Array:
     return likelihood._in_order(Stack.log_recordable, values)
 
 
-@partial(outermost_jit, static_argnames="stack")
 def _marginals(likelihood: Likelihood, values: Values, stack: int, block: int) -> Array:
+    if general := likelihood.with_any_index():
+        rates = np.zeros(general.parameters[0].size or 0)
+        rates[: len(values)] = [values[parameter.name] for parameter in likelihood.parameters]
+        likelihood, values = general, {"rates": rates}
+    return _compiled_marginals(likelihood, values, stack, block)
+
+
+@partial(outermost_jit, static_argnames="stack")
+def _compiled_marginals(likelihood: Likelihood, values: Values, stack: int, block: int) -> Array:
     stacks, values = likelihood._at(values)
     return stacks[stack].marginals(values, block)
 

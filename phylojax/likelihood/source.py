@@ -2,15 +2,39 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from phylojax.data import Characters, Tree
 from phylojax.data.names import listing
+from phylojax.engine import ScheduleName
 from phylojax.errors import InputError
+from phylojax.likelihood.diversity import Sampling
+from phylojax.likelihood.nodes import NodeStates
 from phylojax.likelihood.partitions import Partition
-from phylojax.likelihood.parts import Part
+from phylojax.likelihood.parts import Part, Shared
+from phylojax.likelihood.root import RootLike
+from phylojax.models.dependencies import Declaration
+from phylojax.models.parameters import Values
+
+
+class Arguments(NamedTuple):
+    """Those of `Likelihood`, with the tree and the characters matched."""
+
+    tree: Tree
+    characters: Characters
+    model: list[Partition]
+    root: RootLike | None
+    dependencies: tuple[Declaration, ...]
+    shared: Shared
+    fixed: Values | None
+    free_lengths: bool
+    node_states: NodeStates | None
+    min_count: int
+    max_count: int | None
+    sampling: Sampling | None
+    schedule: ScheduleName | None
 
 
 class Place(NamedTuple):
@@ -26,17 +50,19 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
+    arguments: Arguments
     tree: Tree
-    matrix: Characters
-    """All that were given, with their rows in the tips' order."""
-    partitions: list[Partition]
+    """With lengths to start from, if they are free."""
     parts_by_stack: list[list[Part]]
     impossible_because: str | None
     left_out: str | None
-    arguments: dict[str, Any]
-    """What the likelihood was made from."""
     has_free_ceiling: bool
     """Whether a ceiling on chromosome counts, if there is one, may be raised."""
+
+    @property
+    def matrix(self) -> Characters:
+        """All the characters that were given."""
+        return self.arguments.characters
 
     @cached_property
     def largest_count(self) -> int | None:

@@ -115,7 +115,7 @@ def test_another_join_sees_real_splits_only_and_is_differentiated():
     tree = pj.parse_newick("(((a:1,b:1,c:1,d:1,e:1):1):1,(f:1,g:1):1);")
     likelihood = pj.Likelihood(tree, dict.fromkeys("abc", 0) | dict.fromkeys("defg", 1), "ER")
     (stack,) = likelihood.stacks
-    schedule, (lengths, longest) = stack.data.schedule, stack.branches
+    schedule, lengths, longest = stack.data.schedule, stack.branches.lengths, stack.branches.longest
 
     @jax.jit
     def value(factor):

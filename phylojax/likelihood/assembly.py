@@ -1,0 +1,54 @@
+"""From a likelihood's arguments to its arrays."""
+
+from typing import NamedTuple
+
+from phylojax.data.names import note
+from phylojax.likelihood import diagnosis, lengths
+from phylojax.likelihood.arrangement import arrange
+from phylojax.likelihood.diversity import require_suitable
+from phylojax.likelihood.nodes import KnownNodes
+from phylojax.likelihood.parts import all_parameters, parts_of, with_distinct_names
+from phylojax.likelihood.source import Arguments, Source
+from phylojax.likelihood.stack import Stack
+from phylojax.models import Parameter
+from phylojax.models.chromosome_strings import CountRange
+from phylojax.models.model import require_values, without
+from phylojax.models.parameters import TreeScale, starting_values
+
+
+class Assembly(NamedTuple):
+    stacks: tuple[Stack, ...]
+    parameters: tuple[Parameter, ...]
+    fixed: dict[str, float]
+    scale: TreeScale
+    source: Source
+
+
+def assemble(given: Arguments) -> Assembly:
+    tree, counts = given.tree, CountRange(given.min_count, given.max_count)
+    parts, left_out = parts_of(
+        given.characters, given.model, given.root, given.dependencies, counts
+    )
+    parts = with_distinct_names(parts, len(given.model), given.shared)
+
+    every, held = all_parameters(parts), dict(given.fixed or {})
+    require_values(every, held, is_partial=True)
+    if given.free_lengths:
+        tree, unit = lengths.freed(tree, parts, every, held)
+        held |= unit
+    tree.require_lengths()
+    require_suitable(tree, parts, given.sampling, given.free_lengths)
+    parameters, scale = without(every, held), lengths.scale_of(tree)
+
+    known = KnownNodes.of(given.node_states, tree, given.characters) if given.node_states else None
+    check = diagnosis.Check(tree, parts, starting_values(parameters, scale) | held)
+    if check.impossible_because:
+        note(check.impossible_because)
+    stacks, by_stack = arrange(parts, check, tree, known, given.sampling or 1, given.schedule)
+    return Assembly(
+        stacks,
+        parameters + (lengths.lengths_parameter(tree),) * given.free_lengths,
+        {name: float(value) for name, value in held.items()},
+        scale,
+        Source(given, tree, by_stack, check.impossible_because, left_out, given.max_count is None),
+    )
