@@ -1,11 +1,10 @@
 """The ceiling on chromosome counts, which must be too high for the fitted process to feel."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from phylojax.inference.climb import probe
 from phylojax.inference.programs import most_general
+from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 from phylojax.models.chromosome_strings import HEADROOM
 from phylojax.models.counts import count_of_each_state
@@ -20,10 +19,6 @@ def ceiling_of(likelihood: Likelihood) -> int:
     return max((int(count_of_each_state(m).max()) for m in models if m.counts), default=0)
 
 
-def common_ceiling(likelihoods: Iterable[Likelihood]) -> int:
-    return max(map(ceiling_of, likelihoods), default=0)
-
-
 def can_rise_to(likelihood: Likelihood, ceiling: int) -> bool:
     return bool(likelihood.source.largest_count) and ceiling_of(likelihood) < ceiling
 
@@ -36,16 +31,26 @@ def pressure(likelihood: Likelihood, point: np.ndarray) -> float:
     """
     if not ceiling_of(likelihood):
         return 0.0
+    for part in likelihood.source.parts:
+        if part.model.counts and any(stack.diversity for stack in likelihood.stacks):
+            # A toll would also fall on the lineages that died out, so here the nodes must do.
+            counts = count_of_each_state(part.model)
+            marginals = likelihood.marginals(
+                Space.of(likelihood).values(point), part.characters.names[0]
+            )
+            return float(
+                marginals[likelihood.tree.num_children > 0][:, counts == counts.max()].sum()
+            )
     (summit,) = probe(most_general(likelihood)[0], [np.append(0, point)])
     return float(summit.gradient[0])
 
 
-def next_ceiling(likelihood: Likelihood) -> int | None:
-    """A third higher, until the largest count has room to double twice; then None."""
+def next_ceiling(likelihood: Likelihood) -> int:
+    """A third higher, until the largest count has room to double twice; then zero."""
     ceiling, largest = ceiling_of(likelihood), likelihood.source.largest_count
     if not largest:
-        return None
+        return 0
     most_states = max(len(part.model.states) for part in likelihood.source.parts)
     room = (MAX_DENSE_STATES - 1) * ceiling // most_states
     higher = min(ceiling + max(ceiling // 3, HEADROOM), 4 * largest + HEADROOM, room)
-    return higher if higher > ceiling else None
+    return higher if higher > ceiling else 0

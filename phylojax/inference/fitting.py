@@ -9,13 +9,13 @@ import numpy as np
 
 from phylojax.errors import InputError
 from phylojax.inference.bounds import settle_on_bounds
-from phylojax.inference.ceiling import MAX_PRESSURE, can_rise_to, common_ceiling, next_ceiling
+from phylojax.inference.ceiling import MAX_PRESSURE, can_rise_to, ceiling_of, next_ceiling
 from phylojax.inference.climb import climb
 from phylojax.inference.cores import over_cores
 from phylojax.inference.intervals import Surface
 from phylojax.inference.labels import in_standard_order
 from phylojax.inference.result import Fit, Status
-from phylojax.inference.search import CLOSE, ROUGH, ROUND, Search, polish, profile_integers, search
+from phylojax.inference.search import CLOSE, ROUGH, ROUND, Search, polish, search
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 from phylojax.models.model import require_values
@@ -24,6 +24,10 @@ from phylojax.seeds import generator
 
 Progress = Callable[[float, Search], None]
 
+_HOPELESS = 20
+"""In AIC: a model this far behind the best has no say in the ceiling."""
+_RELIEF = 3
+"""A raise has helped if it cut the pressure this many times."""
 _NO_LIKELIHOOD = (
     "No start had a finite likelihood and gradient. The model and the root may not be able to "
     "produce these data, or the model's function may give negative or undefined rates."
@@ -49,21 +53,7 @@ def fit(
         seed: decides the random starts. The same seed gives the same fit.
         progress: called after each round of starts, with the share done and the search so far.
     """
-    if not isinstance(likelihood, Likelihood):
-        raise InputError("fit takes a Likelihood, as in fit(Likelihood(tree, characters, 'ARD')).")
-    if likelihood.impossible_because:
-        return Fit(likelihood, {}, -np.inf, "failed", 0, 0, 0, likelihood.impossible_because)
-    space = Space.of(likelihood)
-    given: list[Any] = [likelihood.starting_values()]
-    given += [starts] if isinstance(starts, Mapping) else starts
-    for values in given[1:]:
-        require_values(likelihood.parameters, values)
-    points = [space.inside(space.point(values)) for values in given]
-    found = search(likelihood, space, points, generator(seed), thorough, progress)
-    result = _concluded(likelihood, found)
-    while result.pressure > MAX_PRESSURE and (higher := next_ceiling(result.likelihood)):
-        result = with_ceiling(result, higher)
-    return result
+    return _under_a_roomy_ceiling([_searched(likelihood, thorough, starts, seed, progress)])[0]
 
 
 def fit_all(
@@ -78,26 +68,25 @@ def fit_all(
     Args:
         progress: called as each fit starts, to give the `progress` for that fit.
     """
-    fits: list[Fit] = []
-    for likelihood in likelihoods:
-        # Starting at the ceiling that another needed saves compiling for a lower one.
-        if can_rise_to(likelihood, ceiling := common_ceiling(each.likelihood for each in fits)):
-            likelihood = likelihood.with_ceiling(ceiling)
-        report = progress(likelihood) if progress else None
-        fits.append(fit(likelihood, thorough=thorough, seed=seed, progress=report))
-    return at_one_ceiling(fits)
+    fits = [
+        _searched(each, thorough, (), seed, progress and progress(each)) for each in likelihoods
+    ]
+    return _under_a_roomy_ceiling(fits)
 
 
 def at_one_ceiling(fits: list[Fit]) -> list[Fit]:
     """The fits, with every ceiling that may be raised at the highest of them."""
-    ceiling = common_ceiling(each.likelihood for each in fits)
+    return _raised_to(fits, max((ceiling_of(each.likelihood) for each in fits), default=0))
+
+
+def _raised_to(fits: list[Fit], ceiling: int) -> list[Fit]:
     return [
-        with_ceiling(each, ceiling) if can_rise_to(each.likelihood, ceiling) else each
+        _with_ceiling(each, ceiling) if can_rise_to(each.likelihood, ceiling) else each
         for each in fits
     ]
 
 
-def with_ceiling(result: Fit, ceiling: int) -> Fit:
+def _with_ceiling(result: Fit, ceiling: int) -> Fit:
     """The fit under a higher ceiling, from its best optimum and any that were close."""
     if result._surface is None:
         return result
@@ -107,13 +96,48 @@ def with_ceiling(result: Fit, ceiling: int) -> Fit:
         surface.space.inside(summit.point) for summit in (surface.optimum.summit, *close[:ROUND])
     ]
     found = Search(over_cores(likelihood, partial(climb, likelihood, tolerance=ROUGH), starts))
-    found.summits += profile_integers(likelihood, Space.of(likelihood), found)
     again = _concluded(likelihood, found)
     return replace(
         again,
         num_starts=result.num_starts,
         num_starts_at_best=result.num_starts_at_best,
         num_evaluations=result.num_evaluations + again.num_evaluations,
+    )
+
+
+def _under_a_roomy_ceiling(fits: list[Fit]) -> list[Fit]:
+    """Raise the ceiling while a model that could be chosen presses against it, and raising helps.
+
+    If the data say little of the root, an equal root reaches any ceiling, however high.
+    """
+    fits, before = at_one_ceiling(fits), np.inf
+    while free := [at for at, each in enumerate(fits) if _may_rise(each)]:
+        best = min(fits[at].aic for at in free)
+        rivals = [at for at in free if fits[at].aic <= best + _HOPELESS]
+        worst = max((fits[at] for at in rivals), key=lambda each: each.pressure)
+        if not MAX_PRESSURE < worst.pressure < before / _RELIEF:
+            break
+        before, fits = worst.pressure, _raised_to(fits, next_ceiling(worst.likelihood))
+    return fits
+
+
+def _may_rise(result: Fit) -> bool:
+    return not result.failure and next_ceiling(result.likelihood) > 0
+
+
+def _searched(likelihood: Likelihood, thorough: bool, starts: Any, seed: int, progress: Any) -> Fit:
+    if not isinstance(likelihood, Likelihood):
+        raise InputError("fit takes a Likelihood, as in fit(Likelihood(tree, characters, 'ARD')).")
+    if likelihood.impossible_because:
+        return Fit(likelihood, {}, -np.inf, "failed", 0, 0, 0, likelihood.impossible_because)
+    space = Space.of(likelihood)
+    given: list[Any] = [likelihood.starting_values()]
+    given += [starts] if isinstance(starts, Mapping) else starts
+    for values in given[1:]:
+        require_values(likelihood.parameters, values)
+    points = [space.inside(space.point(values)) for values in given]
+    return _concluded(
+        likelihood, search(likelihood, space, points, generator(seed), thorough, progress)
     )
 
 

@@ -127,11 +127,11 @@ def search(
         if report:
             report(min(done, 1.0), found)
         if done >= 1:
-            found.summits += profile_integers(likelihood, space, found)
+            found.summits += _profile_integers(likelihood, space, found)
             return found
 
 
-def profile_integers(likelihood: Likelihood, space: Space, found: Search) -> list[Summit]:
+def _profile_integers(likelihood: Likelihood, space: Space, found: Search) -> list[Summit]:
     """Climb from the best summit with each value of each whole number in turn."""
     summits: list[Summit] = []
     for position in space.integers:

@@ -1,6 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import quad
+from scipy.linalg import expm
 
 import phylojax as pj
 from benchmarks.common import random_tree as yule_tree
@@ -89,6 +93,24 @@ def test_rates_and_the_base_number_are_recovered():
     assert float(likelihood.over_integers(rates)) == pytest.approx(
         fit.log_likelihood - np.log(12), abs=0.01
     )
+
+
+def test_pressure_is_the_expected_number_of_departures_from_the_ceiling():
+    tree, rates = pj.parse_newick("(a:1,b:1);"), {"gain": 0.7, "loss": 1.3}
+    chain = models.chromosomes(2, doubling=None)
+    # A bridge from 1 to 1 leaves state 2 at the rate of loss times P(1 to 2) P(1 to 1).
+    step = partial(transition, chain.rate_matrix(rates))
+    expected = 2 * 1.3 * quad(lambda t: step(t)[0, 1] * step(1 - t)[0, 0], 0, 1)[0] / step(1)[0, 0]
+    fit = pj.fit(pj.Likelihood(tree, {"a": 1, "b": 1}, chain, root=1, fixed=rates))
+    assert fit.pressure == pytest.approx(expected, rel=1e-8)
+    both = models.diversification(chain).fix(rates | {"speciation": 1, "extinction": 0.5})
+    at_root = step(1)[:, 0] ** 2
+    fit = pj.fit(pj.Likelihood(tree, {"a": 1, "b": 1}, both))
+    assert fit.pressure == pytest.approx(at_root[1] / at_root.sum(), rel=1e-8)
+
+
+def transition(rate_matrix, length):
+    return expm(rate_matrix * length)
 
 
 def test_the_ceiling_rises_when_pressed_and_is_shared():
