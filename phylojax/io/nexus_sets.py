@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,16 @@ from phylojax.errors import InputError
 from phylojax.io.nexus import Command, entries, is_number
 from phylojax.io.syntax import unquoted
 
-SET_COMMANDS = ("charset", "charpartition", "typeset", "ctype", "options", "exset", "exclude")
+SET_COMMANDS = (
+    "charset",
+    "charpartition",
+    "typeset",
+    "ctype",
+    "options",
+    "exset",
+    "exclude",
+    "wtset",
+)
 PUNCTUATION = ",=:()*-\\/"
 ORDERED, UNORDERED = ("ord", "ordered", "wagner"), ("unord", "unordered", "fitch")
 NONE = np.zeros(0, int)
@@ -79,6 +89,9 @@ class CharacterSets:
         if command.name == "options":
             if default := command.settings().get("deftype"):
                 self._ordered[:] = default.lower() in ORDERED
+        elif command.name == "wtset":
+            if "*" in words and any(a != "1" and b == ":" for a, b in pairwise(words)):
+                note("The file gives characters weights. They are ignored: each counts once.")
         elif command.name == "ctype":
             self._assign_types(self._groups(command, words))
         elif command.name == "exclude":

@@ -12,7 +12,8 @@ from phylojax.data import Characters
 from phylojax.data.columns import tally
 from phylojax.data.names import abridged, counted, listing, note, quoted, repeated
 from phylojax.errors import InputError
-from phylojax.likelihood.partitions import Assignment, Partition, assign
+from phylojax.likelihood.assignment import Assignment, assign
+from phylojax.likelihood.partitions import Partition
 from phylojax.likelihood.root import Root, RootLike
 from phylojax.models import Model, Parameter
 from phylojax.models.chromosome_strings import CountRange

@@ -137,7 +137,7 @@ def chromosomes(
         highest = min(max(base_reach, 2 * LEAST_BASE_NUMBER), max(max_count - 1, LEAST_BASE_NUMBER))
         parameters += (
             Parameter("base_rate"),
-            Parameter("base_number", Integer(LEAST_BASE_NUMBER, highest)),
+            Parameter("base_number", Integer(LEAST_BASE_NUMBER, highest, least_given=1)),
         )
     if not parameters:
         raise InputError("Allow at least one kind of event.")

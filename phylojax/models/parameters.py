@@ -140,6 +140,14 @@ class Rate(Positive):
 
 
 @dataclass(frozen=True)
+class CostlyRate(Rate):
+    """A rate in equations that take as long to solve as it is fast, so a search starts it slow."""
+
+    def start_range(self, scale: TreeScale) -> tuple[float, float]:
+        return 0.5, max(float(self.coordinate(0.3 / scale.mean_length, scale)), 0.6)
+
+
+@dataclass(frozen=True)
 class Speciation(Rate):
     """A rate about as fast as the tree's own splits."""
 
@@ -264,6 +272,8 @@ class Integer(Domain):
 
     lowest: int
     highest: int
+    least_given: int | None = None
+    """If set, any value from this one up may be given, though only that range is searched."""
 
     @property
     def values(self) -> range:
@@ -282,7 +292,8 @@ class Integer(Domain):
         return self.lowest
 
     def contains(self, value: Any) -> bool:
-        return bool(self.lowest <= value <= self.highest and value % 1 == 0)
+        low, high = self.limits if self.least_given is None else (self.least_given, np.inf)
+        return bool(low <= value <= high and value % 1 == 0)
 
     @property
     def limits(self) -> tuple[float, float]:

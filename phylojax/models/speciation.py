@@ -1,7 +1,7 @@
 """Models in which a node is a speciation: change at splits, and state-dependent diversification."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -21,9 +21,11 @@ from phylojax.models.model import (
     require_state_count,
 )
 from phylojax.models.parameters import (
+    CostlyRate,
     Extinction,
     Parameter,
     Positive,
+    Rate,
     Speciation,
     Values,
     distribution,
@@ -178,22 +180,19 @@ def diversification(
         if base.counts and not isinstance(events, Mapping):
             splits = [split._replace(owner=owners[split.parent]) for split in splits]
     labels = [s.kind if isinstance(events, Mapping) else _rate_name(s) for s in splits]
-    is_plain = {
-        label: split.kind == NO_CHANGE or isinstance(events, Mapping)
-        for label, split in zip(labels, splits, strict=True)
-    }
-    own = [
-        Parameter(label, Speciation()) if plain else Parameter(label)
-        for label, plain in is_plain.items()
-        if label
-    ]
+    is_main = (split.kind == NO_CHANGE or isinstance(events, Mapping) for split in splits)
+    domains = dict(
+        zip(labels, (Speciation() if main else CostlyRate() for main in is_main), strict=True)
+    )
+    own = [replace(p, domain=CostlyRate()) if p.domain == Rate() else p for p in base.parameters]
+    own += [Parameter(label, domain) for label, domain in domains.items() if label]
     own += [Parameter(_named("extinction", owner), Extinction()) for owner in dict.fromkeys(owners)]
     survives = convention != "revbayes" if survival is None else survival
     rule: Any = "diversitree" if convention == "diversitree" else "exact"
     return Diversifying.of(
         base,
         name=f"{base.name}{'+CLADO' * (events is not False)}+SSE",
-        parameters=(*base.parameters, *own),
+        parameters=tuple(own),
         root="fitzjohn" if convention == "diversitree" else base.root,
         lineages=Lineages(
             tuple(splits), True, rule if survives else None, convention == "revbayes", root_splits
