@@ -106,12 +106,15 @@ def _at_root(results: Results) -> str:
 
 
 def _notes(contest: Contest) -> list[str]:
-    """One that holds for several models is given once."""
+    """One that holds for several models is given once, and without their names if for all."""
     models: dict[str, list[str]] = {}
     for rank, fit in enumerate(contest.fits):
         for note in contest.notes(rank):
             models.setdefault(note, []).append(printable(fit.model))
-    notes = [f"{', '.join(names)}: {note}" for note, names in models.items()]
+    notes = [
+        note if len(names) == len(contest.fits) else f"{', '.join(names)}: {note}"
+        for note, names in models.items()
+    ]
     if any(fit.aicc == math.inf > fit.aic for fit in contest.fits):
         notes.append("AICc needs at least two more tips, or characters, than parameters.")
     return notes

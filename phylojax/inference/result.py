@@ -121,14 +121,15 @@ class Fit:
         notes = list(assumptions(self.likelihood, self.parameters))
         if self.pressure > MAX_PRESSURE:
             notes.append(
-                f"Lineages are expected to have come down from the ceiling {self.pressure:.2g} "
+                f"Lineages are expected to have come down from the ceiling {self.pressure:.2f} "
                 "times, so the rates may depend on it. Try a higher one (--max-count)."
             )
         if self.status == "not_converged":
             notes.append("The best climb did not end on a maximum, so the estimates may be wrong.")
             if any(stack.diversity for stack in self.likelihood.stacks):
                 notes.append("Rates may have grown too fast for the equations to be solved.")
-        if self.num_starts_at_best == 1 < self.num_starts:
+        # Each value of a whole number is a start of its own, and only one of them can be best.
+        if self.num_starts_at_best == 1 < self.num_starts and not self._succeeded().space.integers:
             notes.append("Only one start reached this optimum. A thorough fit may find a better.")
         if self._surface and self._surface.others:
             gap = self.log_likelihood - self._surface.others[0].value
