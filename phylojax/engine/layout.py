@@ -13,6 +13,8 @@ from phylojax.engine.lanes import MAX_FUSED, MAX_UNROLLED
 ScheduleName = Literal["narrow", "wide"]
 
 
+MAX_DENSE_STATES = 256
+"""Beyond this, Q is never exponentiated, and only its changes that can happen are visited."""
 _STEP_COST = 12
 """What a step takes however small its block is, in characters."""
 
@@ -66,6 +68,8 @@ def choose_layout(
         block = _serial_block(sizes, num_states, num_categories)
         most_states = MAX_FUSED if block > 1 else MAX_UNROLLED
         return Layout(1, block, may_fuse and num_states <= most_states, 64)
+    if num_states > MAX_DENSE_STATES:
+        return Layout(4, 1, False, 64)
     if num_characters > 1:
         return Layout(4, min(num_characters, 128), False, 64)
     if num_states > MAX_UNROLLED:

@@ -36,8 +36,8 @@ class SparseCrossing:
         return Scaled(self._mix(branches, vectors, None)[0], below.exponent)
 
     def zero_totals(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        """Derivatives for the chances, and room for the powers."""
-        return jnp.zeros_like(self.chances), jnp.zeros((MAX_TERMS, *shape))
+        """Derivatives for the chances, kept apart by lane until the end; room for the powers."""
+        return jnp.zeros((len(self.chances), *shape[1:])), jnp.zeros((MAX_TERMS, *shape))
 
     def linearise(self, branches: Array, below: Scaled, totals: Any) -> tuple[Scaled, PullBack]:
         top, num_terms, powers = self._mix(branches, below.mantissa, totals[1])
@@ -46,7 +46,7 @@ class SparseCrossing:
             def undo(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
                 (d_chances, d_next), term = state, num_terms - 1 - step
                 at_sources = take(d_next, self.sources)
-                d_chances += (at_sources * take(row(powers, term), self.targets)).sum((1, 2))
+                d_chances += at_sources * take(row(powers, term), self.targets)
                 d_power = self._gathered(at_sources, self.targets, len(top))
                 return d_chances, d_power + self._weights(branches, term) * d_top
 
@@ -57,7 +57,8 @@ class SparseCrossing:
         return Scaled(top, below.exponent), pull_back
 
     def cotangent(self, totals: Any) -> Self:
-        return replace(self, chances=totals[0], sources=None, targets=None, ticks_per_time=None)  # type: ignore[arg-type]
+        d_chances = totals[0].sum((1, 2))
+        return replace(self, chances=d_chances, sources=None, targets=None, ticks_per_time=None)  # type: ignore[arg-type]
 
     def _mix(self, lengths: Array, vectors: Array, powers: Any) -> tuple[Array, Any, Any]:
         """The result, the number of terms and, if there is room for them, the powers."""

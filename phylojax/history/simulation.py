@@ -11,16 +11,11 @@ from jax import Array, lax
 from phylojax import engine, models
 from phylojax.cache import use_compilation_cache
 from phylojax.data import Characters, limits
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.io import as_tree
 from phylojax.likelihood import Root, RootLike, diagnosis
-from phylojax.models.model import (
-    MAX_DENSE_STATES,
-    Model,
-    States,
-    require_state_count,
-    require_values,
-)
+from phylojax.models.model import Model, States, require_state_count, require_values
 from phylojax.models.parameters import Values
 from phylojax.seeds import generator
 

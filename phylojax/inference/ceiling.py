@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.inference.climb import probe
 from phylojax.inference.programs import most_general
 from phylojax.inference.space import Space
 from phylojax.likelihood import Likelihood
 from phylojax.models.chromosome_strings import HEADROOM
 from phylojax.models.counts import count_of_each_state
-from phylojax.models.model import MAX_DENSE_STATES
 
 MAX_PRESSURE = 0.1
 

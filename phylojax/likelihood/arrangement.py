@@ -12,6 +12,7 @@ from phylojax import engine
 from phylojax.data import Tree
 from phylojax.data.columns import code_type
 from phylojax.engine.lanes import MAX_UNROLLED
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.engine.reach import reachable
 from phylojax.likelihood.branches import Branches
 from phylojax.likelihood.diagnosis import Check
@@ -21,7 +22,7 @@ from phylojax.likelihood.parts import Part, observe
 from phylojax.likelihood.patterns import Columns, Patterns, distinct
 from phylojax.likelihood.stack import Stack
 from phylojax.likelihood.tallies import ExceptionJoin, Tally, tally_for
-from phylojax.models.model import MAX_DENSE_STATES, Process
+from phylojax.models.model import Process
 from phylojax.models.parameters import Integer, TreeScale, starting_values
 from phylojax.models.recoding import Observations
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from phylojax.data.cells import state_name
 from phylojax.data.names import listing, quoted
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.likelihood.chains import stationary_distribution
 from phylojax.models import Model, Parameter
-from phylojax.models.model import MAX_DENSE_STATES, Process
+from phylojax.models.model import Process
 from phylojax.models.parameters import Values, distribution, shares
 
 RootLike = str | int | Mapping[Any, float]

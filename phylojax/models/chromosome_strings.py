@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 from phylojax.data import Characters
 from phylojax.data.names import listing
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.models import structured
 from phylojax.models.chromosomes import chromosomes
 from phylojax.models.counts import Convention, are_counts, require_counts
 from phylojax.models.mk import all_rates_different
-from phylojax.models.model import MAX_DENSE_STATES, Model
+from phylojax.models.model import Model
 
 HEADROOM = 10
 """The first ceiling is this far above the largest count."""

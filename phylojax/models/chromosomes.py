@@ -9,9 +9,10 @@ import numpy as np
 
 from phylojax.arrays import namespace
 from phylojax.data.names import listing
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.models.counts import Convention, Counts
-from phylojax.models.model import MAX_DENSE_STATES, Model, require_state_count
+from phylojax.models.model import Model, require_state_count
 from phylojax.models.parameters import Integer, Parameter, Real, Values
 
 Dependence = Literal["constant", "linear", "exponential"]

@@ -9,8 +9,9 @@ import numpy as np
 from phylojax.data.cells import state_name
 from phylojax.data.names import listing
 from phylojax.data.selection import absent_state
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
-from phylojax.models.model import MAX_DENSE_STATES, Model
+from phylojax.models.model import Model
 
 Kind = Literal["variable", "informative", "no_absence", "no_presence"]
 

@@ -10,9 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from phylojax.arrays import namespace
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.models.mk import from_index
-from phylojax.models.model import MAX_DENSE_STATES, Model, Relabelling, require_state_count
+from phylojax.models.model import Model, Relabelling, require_state_count
 from phylojax.models.parameters import Values
 
 Form = Literal["corhmm", "beaulieu"]

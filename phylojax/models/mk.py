@@ -9,16 +9,10 @@ from jax.typing import ArrayLike
 
 from phylojax.arrays import namespace
 from phylojax.data.cells import state_name
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.models.closed_forms import jumps_to_frequencies
-from phylojax.models.model import (
-    MAX_DENSE_STATES,
-    ClosedForm,
-    Model,
-    States,
-    require_state_count,
-    state_names,
-)
+from phylojax.models.model import ClosedForm, Model, States, require_state_count, state_names
 from phylojax.models.parameters import Parameter, Values
 
 Sharing = Literal["ER", "SYM", "ARD"]

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from phylojax.models.speciation import Lineages
 
 MAX_STATES = 2048
-MAX_DENSE_STATES = 256
-"""Beyond this, Q is never exponentiated, and only its changes that can happen are visited."""
 JOINER = "|"
 """What stands between the traits' states in the name of a combined state."""
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from phylojax.arrays import namespace
 from phylojax.data.names import listing
+from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.models.counts import Convention, context_of_each_state
 from phylojax.models.model import (
-    MAX_DENSE_STATES,
     Derived,
     Model,
     Process,
