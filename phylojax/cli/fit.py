@@ -1,6 +1,7 @@
 """`phylojax fit`."""
 
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,7 @@ from phylojax.errors import InputError, InputWarning
 from phylojax.inference import Fit
 from phylojax.inference.comparison import ranked, require_same_data
 from phylojax.likelihood import Likelihood, Partition
+from phylojax.models.model import unknown_parameter
 from phylojax.models.strings import Recipe, names_in
 
 
@@ -170,9 +172,22 @@ def _fit_together(
     track: Track,
 ) -> list[Fit]:
     # All are built before any is fitted, so that a mistake in the last costs no time.
-    likelihoods = [Likelihood(tree, characters, each, **options) for each in candidates]
+    likelihoods = [
+        Likelihood(tree, characters, each, **options | {"fixed": {}}) for each in candidates
+    ]
     require_same_data(likelihoods)
+    likelihoods = _holding(likelihoods, options["fixed"])
     return ranked(inference.fit_all(likelihoods, progress=lambda each: track(each.name), **search))
+
+
+def _holding(likelihoods: list[Likelihood], fixed: dict[str, float]) -> list[Likelihood]:
+    """Each model holds those of the values for which it has a parameter."""
+    known = [(*each.fixed, *(p.name for p in each.parameters)) for each in likelihoods]
+    for name in set(fixed).difference(*known):
+        raise unknown_parameter(name, tuple(dict.fromkeys(chain(*known))))
+    held = ({name: fixed[name] for name in names if name in fixed} for names in known)
+    pairs = zip(likelihoods, held, strict=True)
+    return [each.rebuilt(fixed=own) if own else each for each, own in pairs]
 
 
 def _fit_each(

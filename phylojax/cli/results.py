@@ -16,6 +16,7 @@ from phylojax.data.names import listing, note
 from phylojax.errors import InputError
 from phylojax.history.ancestral import Reconstruction, long_columns
 from phylojax.inference import Fit
+from phylojax.inference.ceiling import ceiling_of
 from phylojax.inference.comparison import comparison_columns
 from phylojax.inference.intervals import Interval, Method
 from phylojax.io import format_csv, nexus_pieces, write_files
@@ -187,6 +188,7 @@ class Results:
             | {
                 "notes": contest.notes(rank),
                 "fixed": likelihood.fixed,
+                "max_count": ceiling_of(likelihood) or None,
                 "root": roots[0] if roots.count(roots[0]) == len(roots) else None,
                 "states": parts[0].model.states if is_uniform else None,
                 "intervals": {

@@ -168,9 +168,11 @@ def _climb(
             (after, place, growth, end),
         )
         size = Scaled(sums([end], (0,))[0] * growth, start.exponent)
-        factor = once(growth * size.normaliser())
+        # A lane's scale must not depend on its neighbours, which differ in the downward pass.
+        normaliser = jnp.where(place[2] == 0, 1.0, size.normaliser())
+        factor = once(growth * normaliser)
         history = record(history, count + 1, _Step(cells, place, factor, end))
-        top = Scaled(end * factor, size.normalised().exponent)
+        top = Scaled(end * factor, size.rescaled(normaliser).exponent)
         return count + 1, progress, top, history, polynomials, room
 
     cells = jnp.clip(jnp.searchsorted(edges, ages, "right") - 1, 0, MAX_STEPS)

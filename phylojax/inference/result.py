@@ -119,7 +119,7 @@ class Fit:
         if self.failure:
             return [self.failure]
         notes = list(assumptions(self.likelihood, self.parameters))
-        if self.pressure > MAX_PRESSURE:
+        if self.pressure > MAX_PRESSURE and "unbounded" not in self.at_bound.values():
             notes.append(
                 f"Lineages are expected to have come down from the ceiling {self.pressure:.2f} "
                 "times, so the rates may depend on it. Try a higher one (--max-count)."

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from phylojax.data.names import note
+from phylojax.errors import InputError
 from phylojax.likelihood import diagnosis, lengths
 from phylojax.likelihood.arrangement import arrange
 from phylojax.likelihood.diversity import require_suitable
@@ -29,6 +30,8 @@ def assemble(given: Arguments) -> Assembly:
     parts, left_out = parts_of(
         given.characters, given.model, given.root, given.dependencies, counts
     )
+    if counts != CountRange() and not any(part.model.counts for part in parts):
+        raise InputError("A range of counts is for chromosome models, such as CONST_RATE.")
     parts = with_distinct_names(parts, len(given.model), given.shared)
 
     every, held = all_parameters(parts), dict(given.fixed or {})
@@ -45,10 +48,13 @@ def assemble(given: Arguments) -> Assembly:
     if check.impossible_because:
         note(check.impossible_because)
     stacks, by_stack = arrange(parts, check, tree, known, given.sampling or 1, given.schedule)
+    # An estimated root, or a fixed end of a linear rate, ties the parameters to one ceiling.
+    is_tied = any(part.root.parameters for part in parts) or any("_at_" in name for name in held)
+    has_free_ceiling = given.max_count is None and not is_tied
     return Assembly(
         stacks,
         parameters + (lengths.lengths_parameter(tree),) * given.free_lengths,
         {name: float(value) for name, value in held.items()},
         scale,
-        Source(given, tree, by_stack, check.impossible_because, left_out, given.max_count is None),
+        Source(given, tree, by_stack, check.impossible_because, left_out, has_free_ceiling),
     )

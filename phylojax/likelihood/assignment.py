@@ -141,8 +141,9 @@ def _of_counts(
         raise InputError(f"{recipe.name} needs a column of counts and a trait, and +DEP or +IND.")
     column = characters[count_column(characters)] if recipe.form else characters
     seen, declared = require_counts(column), column.columns[0].declared_states
-    if counts == CountRange() and are_counts(declared):
-        counts = CountRange(min(map(int, declared)), max(map(int, declared)))
+    if are_counts(declared):
+        lowest = min(map(int, declared)) if counts.lowest == 1 else counts.lowest
+        counts = CountRange(lowest, counts.highest or max(map(int, declared)))
     require_counts(column, counts.lowest, counts.highest or np.inf)
     chain = chromosome_chain(recipe.base, seen, counts, recipe.convention)
     if not recipe.form:

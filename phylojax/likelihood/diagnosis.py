@@ -21,7 +21,7 @@ MAX_SHARED_POLYTOMY = 16
 """With more lineages at one point, the ratio between two states could leave a float's range."""
 UNSOLVED = (
     "The equations of diversification could not be solved: the rates are so fast that they need "
-    f"more than {MAX_STEPS:,} steps, or some states have become too unlikely to represent."
+    f"more than {MAX_STEPS:,} steps, or they make some states, or the data, all but impossible."
 )
 
 

@@ -130,10 +130,12 @@ def _by_state(sampling: Sampling, model: Model) -> np.ndarray:
             raise InputError(f"A sampling fraction lies above 0 and up to 1, unlike {value!r}.")
     if given is None:
         return np.full(len(model.states), sampling, dtype=float)
-    for labels in model.emits, *map(model.looks, range(len(model.traits))), model.states:
+    choices = *map(model.looks, range(len(model.traits))), model.emits, model.states
+    for labels in choices:
         if set(labels) == set(given):
             return np.array([given[label] for label in labels], dtype=float)
+    meant = next((labels for labels in choices if set(labels) & set(given)), model.emits)
     raise InputError(
-        f"Give a sampling fraction for each of {listing(model.observed_states)}, not for "
+        f"Give a sampling fraction for each of {listing(dict.fromkeys(meant))}, not only for "
         f"{quoted(', '.join(given))}."
     )

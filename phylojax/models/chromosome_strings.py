@@ -1,20 +1,23 @@
 """ChromEvol's named models, and giving them their range of counts from the data."""
 
+import re
 from typing import Any, NamedTuple
 
 from phylojax.data import Characters
-from phylojax.data.names import listing
+from phylojax.data.cells import NUMBER
+from phylojax.data.names import listing, note
 from phylojax.engine.layout import MAX_DENSE_STATES
 from phylojax.errors import InputError
 from phylojax.models import structured
 from phylojax.models.chromosomes import chromosomes
-from phylojax.models.counts import Convention, are_counts, require_counts
+from phylojax.models.counts import Convention
 from phylojax.models.mk import all_rates_different
 from phylojax.models.model import Model
 
 HEADROOM = 10
 """The first ceiling is this far above the largest count."""
 
+_COUNT_NAME = re.compile(r"(?i)^(counts?|n)$|chromosom|haploid")
 _POLYPLOIDY: dict[str, dict[str, Any]] = {
     "_NO_DUPL": {"doubling": None},
     "": {},
@@ -61,14 +64,17 @@ def chromosome_chain(
 
 
 def count_column(characters: Characters) -> str:
-    """Of a count and some traits, the count: the column of whole numbers that goes highest."""
-    states = dict(zip(characters.names, characters.states, strict=True))
-    highest = {name: max(map(int, own)) for name, own in states.items() if are_counts(own)}
-    if highest:
-        return max(highest, key=highest.__getitem__)
-    most_varied = max(states, key=lambda name: len(states[name]))
-    require_counts(characters[most_varied])
-    raise InputError(f"None of {listing(characters.names)} holds chromosome counts.")
+    """Of a count and some traits, the count: by its name, or else as the most varied numbers."""
+    if len(named := list(filter(_COUNT_NAME.search, characters.names))) == 1:
+        return named[0]
+    numbers = {
+        name: [float(state) for state in states if NUMBER.fullmatch(state)]
+        for name, states in zip(characters.names, characters.states, strict=True)
+    }
+    chosen = max(numbers, key=lambda name: (len(numbers[name]), max(numbers[name], default=0)))
+    if sum(map(bool, numbers.values())) > 1:
+        note(f"{listing([chosen])} is taken as the chromosome count. To choose, name it 'count'.")
+    return chosen
 
 
 def with_traits(chain: Model, name: str, characters: Characters, depends: bool) -> Model:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -116,7 +117,8 @@ def chromosomes(
     """
     if convention not in (None, "chromevol", "revbayes"):
         raise InputError(f'The convention is "chromevol" or "revbayes", not {convention!r}.')
-    if not 1 <= min_count < max_count:
+    is_whole = all(isinstance(count, Integral) for count in (min_count, max_count))
+    if not is_whole or not 1 <= min_count < max_count:
         raise InputError(f"Counts cannot run from {min_count} to {max_count}.")
     if convention == "revbayes" and (min_count > 1 or base_reach is not None):
         raise InputError("RevBayes' convention has no lowest count and no base number.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from phylojax.data import Characters
-from phylojax.data.names import abridged, quoted
+from phylojax.data.names import abridged, listing
 from phylojax.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,16 +46,14 @@ def are_counts(states: tuple[str, ...]) -> bool:
 
 def require_counts(characters: Characters, lowest: int = 1, highest: float = np.inf) -> list[int]:
     """The counts that the characters have, which must be whole numbers in this range."""
-    states = characters.seen_states
+    states, where = characters.seen_states, listing(characters.names, 3)
     if not states:
-        raise InputError(f"{quoted(characters.names[0])} has no counts.")
+        raise InputError(f"There are no counts in {where}.")
 
     def refuse(faulty: list[str], why: str) -> None:
         if faulty:
             found = (f"{characters.taxa_with(state)} has {state[:40]}" for state in faulty)
-            raise InputError(
-                f"In {quoted(characters.names[0])}, {abridged(found, len(faulty), 5, '; ')}{why}"
-            )
+            raise InputError(f"In {where}, {abridged(found, len(faulty), 5, '; ')}{why}")
 
     refuse(
         [state for state in states if not _COUNT.fullmatch(state)],

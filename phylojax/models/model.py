@@ -1,7 +1,7 @@
 """What every model is: named states, named parameters, and a pure function to the rates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -294,13 +294,15 @@ def indicator(labels: tuple[str, ...]) -> np.ndarray:
     return np.eye(len(position))[[position[label] for label in labels]]
 
 
-def without(parameters: tuple[Parameter, ...], names: Collection[str]) -> tuple[Parameter, ...]:
-    """The parameters that stay free when the named ones do not."""
+def without(parameters: tuple[Parameter, ...], names: Values) -> tuple[Parameter, ...]:
+    """The parameters that stay free when these are held. A share of zero leaves the others room."""
     free = tuple(parameter for parameter in parameters if parameter.name not in names)
-    wholes = {p.domain for p in parameters if p.name in names and isinstance(p.domain, Share)}
+    wholes = {
+        p.domain for p in parameters if names.get(p.name, 0) != 0 and isinstance(p.domain, Share)
+    }
     if others := [parameter.name for parameter in free if parameter.domain in wholes]:
         raise InputError(
-            f"Shares of one whole are fixed all together, so give {listing(others)} values too."
+            f"Shares of one whole are fixed at 0 or all together, so give {listing(others)} values too."
         )
     return free
 

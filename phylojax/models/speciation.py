@@ -173,6 +173,10 @@ def diversification(
     if convention not in (None, "chromevol", "revbayes", "diversitree"):
         raise InputError(f'The convention is "revbayes" or "diversitree", not {convention!r}.')
     owners = _owners(base, by)
+    if by == "hidden" and not any(owners):
+        raise InputError("Rates cannot go by hidden class without any. Add some, as with +H2.")
+    if events is True and not base.counts and owners != list(base.states):
+        raise InputError("With every pair of daughters, each state has its own rates: use +SSE.")
     if events is False:
         splits = without_change(owners, NO_CHANGE)
     else:

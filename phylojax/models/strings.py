@@ -187,6 +187,10 @@ def parse(text: str, states: States, ordered: bool = False) -> Model:
 def _recipe(text: str) -> Recipe:
     first, plus, rest = text.partition("+")
     base, *parts = (_ALIASES.get(first, first) + plus + rest).split("+")
+    if base == "CHROMEVOL":
+        raise InputError(
+            f"ChromEvol is ten models. Give one: {listing(chromosome_strings.CHROMEVOL)}."
+        )
     if base == "NCM":
         raise InputError(
             "No common mechanism has a score but nothing to fit. See `phylojax score`, or "
@@ -200,8 +204,16 @@ def _recipe(text: str) -> Recipe:
         raise InputError(f"{quoted(text)} has two parts of one kind.")
     chosen = (by_pattern.get(pattern, "") for pattern in _SWITCHES)
     form, splits, sse, unconditioned, condition, convention = chosen
-    if not sse and (unconditioned or (convention and base not in chromosome_strings.BASES)):
-        raise InputError(f"{quoted('+' + (unconditioned or convention))} does not apply to {base}.")
+    has_counts = base in chromosome_strings.BASES
+    needs = {
+        "NOCOND": sse,
+        "DIVERSITREE": sse,
+        "CHROMEVOL": has_counts,
+        "REVBAYES": sse or has_counts,
+    }
+    for part in unconditioned, convention:
+        if part and not needs[part]:
+            raise InputError(f"{quoted('+' + part)} does not apply to the rest of {quoted(text)}.")
     if base == "DOLLO" and any(part[:1] not in "GL" for part in parts):
         raise InputError("DOLLO takes rate variation, +G or +LN, and nothing else.")
     name = re.sub("^MKV?", lambda found: found[0].capitalize(), text)

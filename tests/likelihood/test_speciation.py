@@ -102,6 +102,15 @@ def test_derivatives(data, model, options):
     assert_derivatives_match(pj.Likelihood(TREE, data, model, **options))
 
 
+def test_branches_of_length_zero_below_the_root():
+    tree = pj.parse_newick("(((a:1,b:1):2,c:3):0,(d:3,e:3):0);")
+    likelihood = pj.Likelihood(tree, TRAIT, "CLASSE", sampling={0: 0.5, 1: 0.9})
+    for factor in 0.3, 1, 3:
+        values = {name: factor * value for name, value in likelihood.starting_values().items()}
+        np.testing.assert_allclose(likelihood.marginals(values).sum(1), 1)
+        np.testing.assert_allclose(pj.ancestral_states(likelihood, values).sum(axis=1), 1)
+
+
 def simulate_bisse(rng, births, deaths, changes, age):
     """Newick of the survivors of one lineage, or None, by waiting for each event."""
     states = {}
@@ -169,6 +178,8 @@ def test_hidden_classes_are_put_in_order_with_their_rates_of_speciation():
         ("((a:1,b:1):1,c:2);", "BISSE", {"sampling": {0: 0.5}}, "for each of '0', '1'"),
         ("((a:1,b:1):1,c:2);", "ARD", {"sampling": 0.5}, "is for models of diversification"),
         ("((a:1,b:1):1,c:2);", "BISSE", {"free_lengths": True}, "own ages"),
+        ("((a:1,b:1):1,c:2);", "ARD+H2+CLADO+CID", {}, "each state has its own rates"),
+        ("((a:1,b:1):1,c:2);", "BISSE+CHROMEVOL", {}, "does not apply"),
         ("((a:1,b:1):1,c:2);", "BISSE+G4", {}, "cannot be used for diversification"),
     ],
 )

@@ -58,6 +58,22 @@ def test_what_is_no_count_is_named(count, model):
         pj.Likelihood(TREE, COUNTS | {"b": count}, model)
 
 
+def test_a_faulty_count_does_not_make_the_trait_the_count():
+    table = pd.DataFrame({"x": COUNTS | {"b": 0}, "y": dict(zip("abcde", "12121", strict=True))})
+    with (
+        pytest.warns(pj.InputWarning, match="'x' is taken"),
+        pytest.raises(pj.InputError, match="'b' has 0"),
+    ):
+        pj.Likelihood(TREE, table, "BICHROM")
+
+
+def test_parameters_that_depend_on_the_ceiling_hold_it():
+    for options in {"root": "estimated"}, {"fixed": {"gain_at_19": 1}}:
+        assert pj.Likelihood(TREE, COUNTS, "LINEAR_RATE", **options).source.largest_count is None
+    without_doubling = pj.Likelihood(TREE, COUNTS, "CONST_RATE+CLADO", fixed={"split:doubling": 0})
+    assert (len(without_doubling.parameters), without_doubling.source.largest_count) == (5, 9)
+
+
 def test_bichrom_with_equal_rates_is_the_two_characters_apart():
     table = pd.DataFrame({"count": COUNTS, "habit": dict(zip("abcde", "xyz?x", strict=True))})
     joint, counts, habit = (
