@@ -172,9 +172,8 @@ def _fit_together(
     track: Track,
 ) -> list[Fit]:
     # All are built before any is fitted, so that a mistake in the last costs no time.
-    likelihoods = [
-        Likelihood(tree, characters, each, **options | {"fixed": {}}) for each in candidates
-    ]
+    unheld: dict[str, Any] = options | {"fixed": {}}
+    likelihoods = [Likelihood(tree, characters, each, **unheld) for each in candidates]
     require_same_data(likelihoods)
     likelihoods = _holding(likelihoods, options["fixed"])
     return ranked(inference.fit_all(likelihoods, progress=lambda each: track(each.name), **search))

@@ -50,7 +50,8 @@ def tables(rate_matrix: Array, longest: Array, shortest: Array | None, fused: bo
 def _tables_forward(
     rate_matrix: Array, longest: Array, shortest: Array | None, fused: bool
 ) -> tuple[Tables, tuple]:
-    built = run(_build, rate_matrix, longest, shortest, fused=fused)
+    # A kernel cannot be batched with None among its arguments.
+    built = run(_build, *jax.tree.leaves((rate_matrix, longest, shortest)), fused=fused)
     return built[0], built
 
 
@@ -65,7 +66,7 @@ def count_levels(whole_ticks: Array) -> Array:
     return 64 - lax.clz(whole_ticks.max())
 
 
-def _build(rate_matrix: Array, longest: Array, shortest: Any) -> tuple[Tables, Array, Array]:
+def _build(rate_matrix: Array, longest: Array, shortest: Any = None) -> tuple[Tables, Array, Array]:
     """The tables; and for the reverse pass, the Taylor terms and the number of levels."""
     size, (rates, longest) = len(rate_matrix), lax.stop_gradient((rate_matrix, longest))
     # With no rates at all any tick is short enough, so one as long as the branches will do.

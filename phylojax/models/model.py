@@ -295,14 +295,14 @@ def indicator(labels: tuple[str, ...]) -> np.ndarray:
 
 
 def without(parameters: tuple[Parameter, ...], names: Values) -> tuple[Parameter, ...]:
-    """The parameters that stay free when these are held. A share of zero leaves the others room."""
+    """Those that stay free when these are held. A share of zero leaves the others room."""
     free = tuple(parameter for parameter in parameters if parameter.name not in names)
     wholes = {
         p.domain for p in parameters if names.get(p.name, 0) != 0 and isinstance(p.domain, Share)
     }
     if others := [parameter.name for parameter in free if parameter.domain in wholes]:
         raise InputError(
-            f"Shares of one whole are fixed at 0 or all together, so give {listing(others)} values too."
+            f"Shares are fixed at 0 or all together, so give {listing(others)} values too."
         )
     return free
 
