@@ -163,7 +163,8 @@ class Tree:
     def _nearest_ancestors(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each node's nearest chosen ancestor, or else the root, and the distance to it."""
         root = self.num_nodes - 1
-        ancestors, distances = np.append(self.parent[:-1], root), np.append(self.lengths[:-1], 0.0)
+        ancestors = np.append(self.parent[:-1], np.intp(root))
+        distances = np.append(self.lengths[:-1], 0.0)
         stops = np.append(chosen[:-1], True)
         moving = np.flatnonzero(~stops[ancestors])
         while len(moving):  # Each round doubles the distance covered, so ladders take few.

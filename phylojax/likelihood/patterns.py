@@ -65,7 +65,7 @@ class Patterns:
         """`tip_of_row` is -1 at spare rows. The groups' tables have one size of class and state."""
         first, num_alternatives = groups[0], max(group.codes.shape[1] for group in groups)
         if len(groups) == 1 and first.which.size == 1 == num_alternatives and first.noisy is None:
-            codes = np.append(first.codes, 0)[tip_of_row]
+            codes = np.append(first.codes, np.uint8(0))[tip_of_row]
             lone = Block(first.exact[codes].reshape(1, len(codes), -1, 1), None)
             return cls(schedule, join, lone, None, None, None, 1, per_state)
 
