@@ -25,22 +25,17 @@ from phylojax.models.parameters import Parameter, Values
 class SingleOriginJoin:
     def __call__(self, left: Scaled, right: Scaled, is_split: Array) -> Scaled:
         def pick(side: Scaled, states: tuple[int, ...]) -> Scaled:
-            mantissa = jnp.stack([side.mantissa[state] for state in states])
-            exponents = [side.exponent[state] for state in (states if side.per_state else [0])]
-            return Scaled(mantissa, jnp.stack(exponents))
+            mantissa, exponent = (jnp.stack([part[s % len(part)] for s in states]) for part in side)
+            return Scaled(mantissa, exponent)
 
+        # Gone in both, present in both, and yet to arise on the right or on the left.
         a, b = pick(left, (0, 1, 0, 2)), pick(right, (0, 1, 2, 0))
-        terms = Scaled(a.mantissa * b.mantissa, a.exponent + b.exponent)
-        origins = Scaled(terms.mantissa[2:], terms.exponent[2:]) if terms.per_state else None
-        if origins is None:
-            either = terms.mantissa[2:3] + terms.mantissa[3:]
-            return Scaled(jnp.concatenate([terms.mantissa[:2], either]), terms.exponent)
-        factors, exponent = origins.aligned(np.True_)
-        parts = factors[0] * origins.mantissa
-        return Scaled(
-            jnp.concatenate([terms.mantissa[:2], parts[:1] + parts[1:]]),
-            jnp.concatenate([terms.exponent[:2], exponent]),
-        )
+        mantissa, exponent = a.mantissa * b.mantissa, a.exponent + b.exponent
+        if not left.per_state:
+            return Scaled(jnp.stack([*mantissa[:2], mantissa[2] + mantissa[3]]), exponent[:1])
+        (factors,), (common,) = Scaled(mantissa[2:], exponent[2:]).aligned(np.True_)
+        either = factors[0] * mantissa[2] + factors[1] * mantissa[3]
+        return Scaled(jnp.stack([*mantissa[:2], either]), jnp.stack([*exponent[:2], common]))
 
 
 def _transitions(rate_matrix: Array, lengths: Array) -> Array:

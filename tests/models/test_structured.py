@@ -173,7 +173,7 @@ def test_a_gap_where_the_character_applies_is_missing():
         assert value("---brb") == value("--?brb")
 
 
-def test_awkward_pair_and_gap():
+def test_an_awkward_pair_of_ambiguous_traits():
     tree, pair = (
         pj.read_tree(AWKWARD / "03_ambiguous_pair/tree.nwk"),
         pj.read_characters(AWKWARD / "03_ambiguous_pair/traits.csv"),
