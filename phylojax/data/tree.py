@@ -127,9 +127,14 @@ class Tree:
             lengths = np.append(np.full(self.num_nodes - 1, lengths), 0.0)
         return Tree(self.parent, lengths, self.labels)
 
+    def children(self) -> list[np.ndarray]:
+        """The indices of each node's children."""
+        by_parent = np.argsort(self.parent[:-1], kind="stable")
+        return np.split(by_parent, self.num_children.cumsum()[:-1])
+
     def resolved(self) -> "Tree":
         """The tree with each polytomy made a ladder of splits at no distance from one another."""
-        children = np.split(np.argsort(self.parent[:-1], kind="stable"), self.num_children.cumsum())
+        children = self.children()
         extra = np.maximum(self.num_children - 2, 0)
         # Each node's new ones come just before it.
         moved = np.arange(self.num_nodes) + extra.cumsum()

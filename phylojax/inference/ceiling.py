@@ -32,7 +32,7 @@ def pressure(likelihood: Likelihood, point: np.ndarray) -> float:
     if not ceiling_of(likelihood):
         return 0.0
     for part in likelihood.source.parts:
-        if part.model.counts and any(stack.diversity for stack in likelihood.stacks):
+        if part.model.counts and likelihood.diversifies:
             # A toll would also fall on the lineages that died out, so here the nodes must do.
             counts = count_of_each_state(part.model)
             marginals = likelihood.marginals(

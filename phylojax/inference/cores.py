@@ -18,7 +18,7 @@ _COST_OF_EQUATIONS = 50
 def work_of(likelihood: Likelihood) -> int:
     """What the time of one evaluation is about proportional to."""
     per_tip = (len(part.names) * len(part.model.states) ** 2 for part in likelihood.source.parts)
-    is_integrated = any(stack.diversity for stack in likelihood.stacks)
+    is_integrated = likelihood.diversifies
     return likelihood.tree.num_tips * sum(per_tip) * (_COST_OF_EQUATIONS if is_integrated else 1)
 
 

@@ -16,7 +16,7 @@ def assumptions(likelihood: Likelihood, parameters: Values) -> Iterator[str]:
     yield from dict.fromkeys(note for part in source.parts for note in _of_model(part.model))
     if source.left_out:
         yield source.left_out
-    if any(stack.diversity for stack in likelihood.stacks) and not source.arguments.sampling:
+    if likelihood.diversifies and not source.arguments.sampling:
         yield "The tree is taken to hold every living species. If not, give the sampling fraction."
     if likelihood.fixed:
         held = (f"{quoted(name)} = {value:g}" for name, value in likelihood.fixed.items())

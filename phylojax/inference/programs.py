@@ -27,7 +27,7 @@ def most_general(likelihood: Likelihood) -> tuple[Likelihood, int]:
     """The same function in a form that serves for more, and where its own coordinates start there.
     The other coordinates are to be held at zero."""
     models = [binding.model for stack in likelihood.stacks for binding in stack.bindings]
-    is_integrated = any(stack.diversity for stack in likelihood.stacks)
+    is_integrated = likelihood.diversifies
     if not is_integrated and any(m.counts and not isinstance(m, Tolled) for m in models):
         return _with_toll(likelihood), 1
     return likelihood.with_any_index() or likelihood, 0

@@ -126,7 +126,7 @@ class Fit:
             )
         if self.status == "not_converged":
             notes.append("The best climb did not end on a maximum, so the estimates may be wrong.")
-            if any(stack.diversity for stack in self.likelihood.stacks):
+            if self.likelihood.diversifies:
                 notes.append("Rates may have grown too fast for the equations to be solved.")
         # Each value of a whole number is a start of its own, and only one of them can be best.
         if self.num_starts_at_best == 1 < self.num_starts and not self._succeeded().space.integers:

@@ -222,6 +222,11 @@ class Likelihood:
         return self.source.impossible_because
 
     @property
+    def diversifies(self) -> bool:
+        """Whether the tree itself is part of the data."""
+        return any(stack.diversity for stack in self.stacks)
+
+    @property
     def has_free_lengths(self) -> bool:
         return bool(self.parameters) and self.parameters[-1].name == LENGTHS
 
@@ -321,7 +326,7 @@ class Likelihood:
                 )
         careful = self.with_stacks(stack.with_exponent_per_state() for stack in self.stacks)
         result = program(careful, dict(values))
-        if any(stack.diversity for stack in self.stacks) and np.isnan(_total(self, dict(values))):
+        if self.diversifies and np.isnan(_total(self, dict(values))):
             raise InputError(diagnosis.UNSOLVED)
         return result
 

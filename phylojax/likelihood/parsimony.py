@@ -41,7 +41,7 @@ def no_common_mechanism(
 def fitch_lengths(tree: Tree, allowed: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """By Hartigan's (1973) votes. `allowed[codes[tip, character]]` is a mask of states."""
     step = max(_CELLS_AT_ONCE // (tree.num_nodes * allowed.shape[1]), 1)
-    children = np.split(np.argsort(tree.parent[:-1], kind="stable"), tree.num_children.cumsum())
+    children = tree.children()
     lengths = np.zeros(codes.shape[1], dtype=int)
     for chosen in (slice(start, start + step) for start in range(0, len(lengths), step)):
         is_best = np.empty((tree.num_nodes, allowed.shape[1], len(lengths[chosen])), dtype=bool)
